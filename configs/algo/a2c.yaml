@@ -1,0 +1,17 @@
+# @package _global_
+# Advantage actor-critic, with environments in step. Any actions.
+algo:
+  name: a2c
+  _target_: drlcli.algos.a2c.A2C
+  lr: [2e-3, 0]
+  beta: ${.lr}
+  rollout_steps: 8
+  gae_lambda: 0.95
+  normalize_advantages: false
+  entropy_coef: 0.001
+  value_coef: 1.0
+  max_grad_norm: 0.5
+  rewards: scaled
+env:
+  num_envs: 16
+total_steps: 500_000

@@ -1,0 +1,1 @@
+id: LunarLander-v3

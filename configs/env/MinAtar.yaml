@@ -1,0 +1,2 @@
+# Every MinAtar/ game.
+id: MinAtar/Breakout-v1

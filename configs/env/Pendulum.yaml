@@ -1,0 +1,1 @@
+id: Pendulum-v1

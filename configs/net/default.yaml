@@ -1,0 +1,1 @@
+# The algorithm's own choice, or its preset's.

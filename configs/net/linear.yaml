@@ -1,0 +1,2 @@
+# No hidden layer. With Discrete observations, that is a table.
+hidden: []

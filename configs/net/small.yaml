@@ -1,0 +1,3 @@
+# Two layers of 64.
+hidden: [64, 64]
+activation: tanh

@@ -1,0 +1,3 @@
+# Two layers of 256.
+hidden: [256, 256]
+activation: relu

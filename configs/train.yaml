@@ -1,0 +1,65 @@
+# Later entries win, and what you type wins over all. `drl train --help` describes every key.
+defaults:
+  - _self_
+  - algo: ppo
+  - optional preset: ${algo}_${env}
+  - env: CartPole
+  - net: default
+  - override hydra/launcher: pool
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+algo:
+  gamma: 0.99
+  alpha: ${.lr}
+  optimizer: adam
+  noise_hold: 1
+
+env:
+  kwargs: {}
+  wrappers: []
+  max_episode_steps: null
+  frame_stack: 1
+  drop: []
+  backend: auto
+  workers: auto
+  import_path: ${cwd:}
+
+net:
+  hidden: [64, 64]
+  activation: tanh
+  normalize_obs: true
+  module: null
+  kwargs: {}
+
+seed: 0
+init: null
+device: auto
+compile: auto
+precision: auto
+threads: auto
+
+eval:
+  every_steps: null
+  episodes: 10
+  final_episodes: 20
+  max_episode_steps: 10_000
+
+stop:
+  at_return: null
+  after_seconds: null
+
+log:
+  every_steps: null
+  info: []
+
+checkpoint:
+  every_seconds: 60
+  every_steps: null
+  keep: 2
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${algo.name}_${short_name:${env.id}}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_sweep

@@ -1,0 +1,3 @@
+from drlcli.cli.main import console
+
+console()

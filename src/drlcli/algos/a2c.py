@@ -1,0 +1,69 @@
+"""Advantage actor-critic (Mnih et al. 2016): environments in step, or asynchronous workers."""
+
+from torch import Tensor
+
+from drlcli.algos.setup import AsynchronousSettings, RolloutSettings, Setup
+from drlcli.base.fields import Fraction, NonNegative
+from drlcli.experience.advantages import Advantages, Judged
+from drlcli.experience.collector import Collector, Steps
+from drlcli.experience.rollouts import Rollouts
+from drlcli.maths.losses import half_square, score_function
+from drlcli.maths.returns import standardized
+from drlcli.nets.model import Design
+from drlcli.nets.optimizer import descend
+
+
+class A2CSettings(RolloutSettings):
+    gae_lambda: Fraction
+    """λ of generalised advantage estimation. 1 gives the n-step return."""
+    normalize_advantages: bool
+    """Standardise the advantages of each rollout."""
+    value_coef: NonNegative
+    """Weight of the value loss ½δ². It matters where the networks share layers."""
+
+
+class A2C:
+    Settings: type[A2CSettings] = A2CSettings
+    saved = ("actor", "critic")
+
+    def __init__(self, settings: A2CSettings, setup: Setup) -> None:
+        self.settings, self.dials = settings, setup.dials
+        self.model = setup.model(Design("stochastic", "state"))
+        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        self.advantages = Advantages(
+            self.model, settings.gamma, settings.gae_lambda, setup.metrics, setup.runtime
+        )
+        self.update = setup.update(self.step)
+
+    def source(self, collector: Collector) -> Rollouts:
+        return Rollouts(collector, self.settings.rollout_steps)
+
+    def step(self, batch: Judged[Tensor]) -> dict[str, Tensor]:
+        dials = self.dials
+        policy, value = self.model.policy_and_value(self.model.see(batch.obs))
+        policy_loss = score_function(policy.log_prob(batch.action), batch.advantage).mean()
+        value_loss = half_square(value - batch.value_target).mean()
+        entropy = policy.entropy().mean()
+        loss = policy_loss + dials.value_coef * value_loss - dials.entropy_coef * entropy
+        return {
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "grad_norm": descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha)),
+        }
+
+    def learn(self, rollout: Steps, steps: int) -> None:
+        batch = self.advantages(rollout)
+        if self.settings.normalize_advantages:
+            batch = batch._replace(advantage=standardized(batch.advantage))
+        self.update(batch)
+
+
+class A3CSettings(AsynchronousSettings, A2CSettings):
+    pass
+
+
+class A3C(A2C):
+    """The same step, which `training/asynchronous.py` runs in each worker."""
+
+    Settings = A3CSettings

@@ -1,0 +1,130 @@
+"""Proximal policy optimisation (Schulman et al. 2017), with each of its three objectives."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from drlcli.algos.setup import RolloutSettings, Setup
+from drlcli.base.fields import Count, Fraction, NonNegative, Positive
+from drlcli.experience.advantages import Advantages, Judged
+from drlcli.experience.collector import Collector, Steps
+from drlcli.experience.rollouts import Rollouts
+from drlcli.maths.losses import (
+    adapted_kl_coef,
+    clipped_surrogate,
+    half_square,
+    importance_surrogate,
+)
+from drlcli.maths.returns import standardized
+from drlcli.maths.schedules import Schedule
+from drlcli.nets.distributions import Joint
+from drlcli.nets.model import Design
+from drlcli.nets.optimizer import descend
+
+
+class PPOSettings(RolloutSettings):
+    objective: Literal["clip", "kl", "importance"]
+    """What holds π near π_old: the clipped ratio, an adaptive KL penalty, or nothing."""
+    clip_eps: Schedule
+    """ε: the ratio π/π_old is clipped to [1 − ε, 1 + ε]."""
+    kl_coef: NonNegative
+    """The KL penalty's first weight."""
+    kl_target: Positive
+    """The KL penalty doubles above 1.5 times this KL(π_old‖π), and halves below it over 1.5."""
+    stop_kl: Positive | None
+    """Skip a rollout's remaining epochs once KL(π_old‖π) is above this. null is off."""
+    epochs: Annotated[Count, Field(le=10_000)]
+    """Passes over each rollout."""
+    minibatches: Count
+    """Updates in each pass. If they do not divide the rollout, a few steps are used twice."""
+    gae_lambda: Fraction
+    """λ of generalised advantage estimation."""
+    normalize_advantages: bool
+    """Standardise the advantages of each rollout."""
+    value_coef: NonNegative
+    """Weight of the value loss ½δ². It matters where the networks share layers."""
+
+    def planned_updates(self, total_steps: int, envs: int) -> int:
+        return super().planned_updates(total_steps, envs) * self.epochs * self.minibatches
+
+
+class PPO:
+    Settings = PPOSettings
+    saved = ("actor", "critic", "kl_factor")
+
+    def __init__(self, settings: PPOSettings, setup: Setup) -> None:
+        self.settings, self.setup, self.dials = settings, setup, setup.dials
+        self.model = setup.model(Design("stochastic", "state"))
+        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        self.kl_factor = torch.ones((), device=setup.runtime.device)
+        self.advantages = Advantages(
+            self.model, settings.gamma, settings.gae_lambda, setup.metrics, setup.runtime
+        )
+        self.update = setup.update(self.step)
+
+    def source(self, collector: Collector) -> Rollouts:
+        return Rollouts(collector, self.settings.rollout_steps)
+
+    def policy_loss(self, log_ratio: Tensor, advantage: Tensor, old: Joint, new: Joint) -> Tensor:
+        if self.settings.objective == "clip":
+            return clipped_surrogate(log_ratio, advantage, self.dials.clip_eps)
+        loss = importance_surrogate(log_ratio, advantage)
+        if self.settings.objective == "kl":
+            loss = loss + self.dials.kl_coef * self.kl_factor * old.kl(new).mean()
+        return loss
+
+    def step(self, batch: Judged[Tensor]) -> dict[str, Tensor]:
+        dials, seen = self.dials, self.model.see(batch.obs)
+        new, value = self.model.policy_and_value(seen)
+        old = self.model.distribution(batch.old_outputs, seen.legal)
+        log_ratio = new.log_prob(batch.action) - old.log_prob(batch.action)
+
+        policy_loss = self.policy_loss(log_ratio, batch.advantage, old, new)
+        value_loss = half_square(value - batch.value_target).mean()
+        entropy = new.entropy().mean()
+        loss = policy_loss + dials.value_coef * value_loss - dials.entropy_coef * entropy
+        grad_norm = descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha))
+
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        with torch.no_grad():
+            metrics |= {"grad_norm": grad_norm, "kl": old.kl(new).mean()}
+            if self.settings.objective == "clip":
+                metrics["clip_fraction"] = (log_ratio.expm1().abs() > dials.clip_eps).float().mean()
+        return metrics
+
+    def learn(self, rollout: Steps, steps: int) -> None:
+        settings, batch = self.settings, self.advantages(rollout)
+        if settings.normalize_advantages:
+            batch = batch._replace(advantage=standardized(batch.advantage))
+        epochs = self.shuffled(len(batch.obs))
+        if settings.stop_kl is None:
+            self.update(batch, minibatches=epochs.reshape(-1, epochs.shape[2]))
+        else:
+            for minibatches in epochs:
+                self.update(batch, minibatches=minibatches)
+                if self.kl_from_old(batch) > settings.stop_kl:
+                    break
+        if settings.objective == "kl":
+            factor = self.kl_factor.item()
+            self.setup.metrics.note(kl_coef=settings.kl_coef * factor)
+            self.kl_factor.fill_(
+                adapted_kl_coef(factor, self.kl_from_old(batch), settings.kl_target)
+            )
+
+    def shuffled(self, rows: int) -> np.ndarray:
+        """Row indices: [epochs, minibatches, minibatch size]."""
+        epochs, minibatches = self.settings.epochs, min(self.settings.minibatches, rows)
+        orders = self.setup.rng.permuted(np.broadcast_to(np.arange(rows), (epochs, rows)), axis=1)
+        spare = minibatches * math.ceil(rows / minibatches) - rows
+        return np.concatenate([orders, orders[:, :spare]], 1).reshape(epochs, minibatches, -1)
+
+    @torch.no_grad()
+    def kl_from_old(self, batch: Judged[np.ndarray]) -> float:
+        device = self.setup.runtime.device
+        seen = self.model.see(torch.tensor(batch.obs, device=device))
+        old = self.model.distribution(torch.tensor(batch.old_outputs, device=device), seen.legal)
+        return old.kl(self.model.policy(seen)).mean().item()

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, setting types, kernels, state and files."""

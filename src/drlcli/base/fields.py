@@ -1,0 +1,43 @@
+"""The building blocks of validated settings. Defaults live in `configs/`, not here."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    """Frozen, and strict about unknown keys. A field's docstring is its description."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str):  # pydantic reads "1e6" as a float but not as an int
+        for parse in (int, float):
+            try:
+                return parse(value)
+            except ValueError:
+                continue
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+Whole = Annotated[int, Field(ge=0, lt=2**53), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1, lt=2**53), BeforeValidator(_number)]
+OneOrMany = BeforeValidator(_listed)
+Names = Annotated[tuple[str, ...], OneOrMany]

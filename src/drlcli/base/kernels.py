@@ -1,0 +1,40 @@
+"""`@kernel`: a numba function, cached on disk."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numba
+
+from drlcli.base.cache import cache_dir
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+@functools.cache
+def _kernel_cache() -> str:
+    # numba only watches a kernel's own file, and would miss an edit to a kernel that it calls.
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source))
+    return str(cache_dir("kernels") / digest.hexdigest()[:16])
+
+
+def _compile(function: Function, **options: object) -> Function:
+    config = vars(numba.config)
+    before, config["CACHE_DIR"] = config["CACHE_DIR"], _kernel_cache()
+    try:
+        jit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        return cast(Function, jit(function))
+    finally:
+        config["CACHE_DIR"] = before
+
+
+def kernel(function: Function) -> Function:
+    return _compile(function)
+
+
+def vector_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they vectorise. NaN still propagates."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})

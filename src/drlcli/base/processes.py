@@ -1,0 +1,136 @@
+"""A worker process that serves one object.
+
+Workers are fresh interpreters, so a user's script needs no `__main__` guard. They talk over pipes,
+and end when their parent does, however it ends.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+
+from drlcli.base.errors import UserError
+
+
+class WorkerDied(UserError):
+    """The process ended without an answer."""
+
+
+class WorkerError(Exception):
+    """An exception in a worker. Its message is the worker's traceback."""
+
+
+class Worker:
+    """Calls `build()` in a new process. `send` calls a method of the result; `receive` waits."""
+
+    def __init__(self, name: str, build: Callable[[], Any]) -> None:
+        self.name = name
+        their_calls, our_calls = os.pipe()
+        our_answers, their_answers = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        theirs = (their_calls, their_answers, their_lifeline)
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, *map(str, theirs), *sys.path],
+            stdin=subprocess.DEVNULL,
+            pass_fds=theirs,
+        )
+        for descriptor in theirs:
+            os.close(descriptor)
+        self._calls, self._answers = os.fdopen(our_calls, "wb"), os.fdopen(our_answers, "rb")
+        self._write(pickle.dumps(cloudpickle.dumps(build)))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def fileno(self) -> int:
+        """Lets `select` wait for several workers at once."""
+        return self._answers.fileno()
+
+    def send(self, method: str, *args: Any) -> None:
+        self._write(pickle.dumps((method, args)))
+
+    def receive(self) -> Any:
+        try:
+            answer, error = pickle.load(self._answers)
+        except (EOFError, pickle.UnpicklingError):
+            code = self._process.wait()
+            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+            raise WorkerDied(
+                f"{self.name} (process {self.pid}) {how}. "
+                "Look for a crash in native code, or a lack of memory."
+            ) from None
+        if error is not None:
+            raise error
+        return answer
+
+    def close(self) -> None:
+        """Lets an idle worker close its object; a busy one is ended."""
+        for pipe in (self._calls, self._answers):
+            with suppress(BrokenPipeError):
+                pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=2)
+        self._process.kill()
+        self._process.wait()
+        os.close(self._lifeline)
+
+    def _write(self, message: bytes) -> None:
+        with suppress(BrokenPipeError):  # `receive` says why
+            self._calls.write(message)
+            self._calls.flush()
+
+
+# Ctrl-C and a scheduler's SIGTERM reach the whole process group, but the parent needs its workers
+# alive while it saves.
+_BOOT = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.path[:] = sys.argv[4:]
+from drlcli.base.processes import serve
+serve(*map(int, sys.argv[1:4]))
+"""
+
+
+def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
+    for descriptor in (calls_fd, answers_fd, lifeline_fd):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_exit_with_parent, args=(lifeline_fd,), daemon=True).start()
+    calls, answers = os.fdopen(calls_fd, "rb"), os.fdopen(answers_fd, "wb")
+    recipe = pickle.load(calls)
+    served: Any = None
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            method, args = pickle.load(calls)
+            answer: tuple[Any, Exception | None]
+            try:
+                served = pickle.loads(recipe)() if served is None else served
+                answer = getattr(served, method)(*args), None
+            except UserError as error:
+                answer = None, error
+            except Exception:
+                answer = None, WorkerError(f"In a worker process:\n{traceback.format_exc()}")
+            pickle.dump(answer, answers)
+            answers.flush()
+    if hasattr(served, "close"):
+        served.close()
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _exit_with_parent(lifeline_fd: int) -> None:
+    os.read(lifeline_fd, 1)
+    os._exit(1)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,63 @@
+"""Score a run's greedy policy on Gymnasium's own environment. RUN may be a policy file in the
+run's folder, such as best.safetensors. env=, env.* and eval.* change where it is scored."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from drlcli.base.errors import UserError
+from drlcli.base.fields import Count, Settings, Whole
+from drlcli.base.seeds import derive
+from drlcli.cli import options
+from drlcli.config import overrides
+from drlcli.config.runs import stored_settings
+from drlcli.envs.building import Blueprint
+from drlcli.envs.task import Task
+from drlcli.nets.compiling import Runtime
+from drlcli.training.evaluation import Evaluator
+from drlcli.training.policy import model_of, read_policy
+from drlcli.training.session import own_network
+
+USAGE = "drl eval RUN [key=value ...]"
+
+
+class Options(Settings):
+    episodes: Annotated[Count, Field(le=1_000_000)] = 100
+    """How many episodes to play."""
+    seed: Whole = 0
+    """Picks the episodes. They are never those that the run trained or was evaluated on."""
+
+
+def run(arguments: Sequence[str]) -> None:
+    paths, words = options.split(arguments)
+    path = options.one_path(paths, USAGE)
+    changes = [
+        word
+        for word in words
+        if word.lstrip("+").startswith(("env=", "env.", "eval.", "net.module="))
+    ]
+    chosen = options.parse(Options, (word for word in words if word not in changes))
+    saved = read_policy(path)
+    typed = overrides.single(["env.backend=gymnasium", *changes])
+    settings = stored_settings(path if path.is_dir() else path.parent, typed)
+
+    task = Task(Blueprint(settings.env))
+    model = model_of(saved, own_network(settings.net.module, None))
+    if task.spaces.layout() != model.spaces.layout():
+        raise UserError(
+            f"{settings.env.id} no longer has the spaces that the policy was trained in."
+        )
+    evaluate = Evaluator(
+        task, model.ready_to_train("cpu", "fp32"), Runtime(), settings.eval.max_episode_steps
+    )
+    score = evaluate(chosen.episodes, derive(chosen.seed, "drl eval"))
+    print(
+        f"Score: {score.mean:,.5g} ± {score.std:,.3g} over {chosen.episodes} greedy episodes of "
+        f"{settings.env.id} (lowest {score.returns.min():,.5g}, highest {score.returns.max():,.5g}, "
+        f"mean length {score.steps / chosen.episodes:,.0f})."
+    )
+
+
+def describe(arguments: Sequence[str]) -> str:
+    return options.usage(USAGE, __doc__, Options)

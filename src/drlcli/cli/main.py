@@ -1,0 +1,73 @@
+"""The `drl` command."""
+
+import atexit
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import drlcli
+from drlcli.base.errors import UserError, did_you_mean, say
+
+COMMANDS = {
+    "train": "Train an agent. With -m, sweep settings on every core.",
+    "resume": "Go on with a run or a sweep, exactly where it stopped.",
+    "eval": "Score a run's policy, or film it.",
+    "board": "Open TensorBoard on your runs.",
+    "list": "Show the algorithms, environments and presets.",
+}
+
+_EXAMPLES = """
+  drl train algo=ppo env=CartPole
+  drl train algo=dqn env=LunarLander-v3 algo.gamma=0.995 total_steps=3e5
+  drl train algo=sac env=my_env.py:Reacher env.kwargs.length=2
+  drl train -m algo.clip_eps=0.1,0.2,0.3 seed='range(10)'
+
+`drl COMMAND --help` says more."""
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Runs a command, and returns its exit status."""
+    name, *rest = arguments or ["--help"]
+    try:
+        if name in ("-h", "--help", "help"):
+            commands = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+            print(f"usage: drl COMMAND [key=value ...]\n\n{commands}\n{_EXAMPLES}")
+        elif name == "--version":
+            print(f"drl {drlcli.__version__}")
+        elif name not in COMMANDS:
+            hint = (
+                f" Did you mean `drl train {name}`?"
+                if "=" in name
+                else did_you_mean(name, COMMANDS)
+            )
+            raise UserError(f"Unknown command '{name}'.{hint} See `drl --help`.")
+        else:
+            command = importlib.import_module(f"drlcli.cli.{name}")
+            if "-h" in rest or "--help" in rest:
+                print(command.describe([word for word in rest if word not in ("-h", "--help")]))
+            else:
+                return command.run(rest) or 0
+    except UserError as error:
+        say(f"drl: {error}")
+        return 2
+    except KeyboardInterrupt as interrupt:
+        say(str(interrupt) or "Stopped.")
+        return 128 + int(getattr(interrupt, "signal_number", signal.SIGINT))
+    return 0
+
+
+def console() -> None:
+    """The entry point. Start-up and shutdown are most of a short run, so both are cut short."""
+    # numpy's BLAS is hardly used, and its idle threads spin on the cores that workers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(1_000_000)  # imports make several times as many objects, and no garbage
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `drl list | head`
+        status = 1
+    atexit._run_exitfuncs()
+    os._exit(status)  # unloading torch takes a fifth of a second

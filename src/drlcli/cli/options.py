@@ -1,0 +1,56 @@
+"""The `PATH... key=value...` arguments of the commands other than `train`."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from drlcli.base.errors import UserError
+from drlcli.base.fields import Settings
+from drlcli.config.validation import described, validated
+
+Options = TypeVar("Options", bound=Settings)
+
+
+def split(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """The paths, and the key=value words. A sweep member's folder has = in its name."""
+    for word in arguments:
+        if word.startswith("-"):
+            raise UserError(
+                f"Unknown option {word}. Settings are written as key=value; see --help."
+            )
+    words = [
+        word
+        for word in arguments
+        if re.match(r"\+*[\w.]+(/\w+)?=", word) and not Path(word).exists()
+    ]
+    return [Path(word).expanduser() for word in arguments if word not in words], words
+
+
+def one_path(paths: list[Path], usage: str) -> Path:
+    if len(paths) != 1:
+        raise UserError(f"Give one run's folder, as in: {usage}")
+    return paths[0]
+
+
+def parse(model: type[Options], words: Iterable[str]) -> Options:
+    return validated(model, dict(word.lstrip("+").split("=", 1) for word in words))
+
+
+def table(rows: Iterable[tuple[str, str]]) -> str:
+    """Terms, each with its description wrapped beside or under it."""
+    indent = " " * 34
+    return "\n".join(
+        textwrap.fill(text, 100, initial_indent=f"  {term:30}  ", subsequent_indent=indent)
+        for term, text in rows
+    )
+
+
+def usage(line: str, summary: str | None, model: type[Settings]) -> str:
+    defaults = {name: field.default for name, field in model.model_fields.items()}
+    rows = (
+        (f"{key}={'' if defaults[key] is None else defaults[key]}", text)
+        for key, text in described(model)
+    )
+    return f"usage: {line}\n\n{summary}\n\n{table(rows)}"

@@ -1,0 +1,31 @@
+"""usage: drl resume RUN [key=value ...]
+
+Go on with a run in its own folder, bit for bit as if it had never stopped. Given a sweep's folder,
+finish the runs that are unfinished.
+
+total_steps= extends a run, a finished one too. You may also change eval.*, stop.*, log.*,
+checkpoint.*, env.workers, device, compile, precision, threads, and real-valued algo.* settings.
+"""
+
+from collections.abc import Sequence
+
+from drlcli.cli import options
+from drlcli.cli.summary import print_summary
+from drlcli.config.runs import resume_run
+from drlcli.sweeps.members import is_sweep
+from drlcli.training.session import Extras
+
+
+def run(arguments: Sequence[str]) -> int:
+    paths, words = options.split(arguments)
+    folder = options.one_path(paths, "drl resume outputs/RUN")
+    if is_sweep(folder):
+        from drlcli.cli.sweep import resume_sweep
+
+        return resume_sweep(folder, words)
+    print_summary(resume_run(folder, words, Extras()))
+    return 0
+
+
+def describe(arguments: Sequence[str]) -> str:
+    return __doc__

@@ -1,0 +1,19 @@
+"""What is printed when a run ends."""
+
+from drlcli.training.folder import shell_word
+from drlcli.training.session import Run
+
+
+def print_summary(run: Run) -> None:
+    result, folder = run.result, shell_word(run.dir)
+    early = "" if result["ended_by"] == "total_steps" else f", stopped by {result['ended_by']}"
+    print(
+        f"Trained for {result['steps']:,} steps in {result['wall_seconds']:.1f} s "
+        f"({result['steps_per_second']:,.0f} steps/s){early}."
+    )
+    if run.eval_return is not None:
+        spread, episodes = result["eval_return_std"], result["eval_episodes"]
+        print(f"Score: {run.eval_return:,.5g} ± {spread:,.3g} over {episodes} greedy episodes.")
+    print(f"Saved in {folder}\n\nNext:")
+    print(f"  drl board {folder}\n  drl eval {folder}")
+    print(f"  drl resume {folder} total_steps={2 * result['steps']}")

@@ -1,0 +1,61 @@
+"""Settings as a plain tree: changing it by dotted keys, and validating it as a run's."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from drlcli.algos.setup import AlgoSettings
+from drlcli.base import user_code
+from drlcli.base.errors import UserError
+from drlcli.config.overrides import EPSILON, Override
+from drlcli.config.validation import described, validated
+from drlcli.training.settings import RunSettings
+
+Tree = dict[str, Any]
+
+
+def overridden(tree: Tree, overrides: Sequence[Override]) -> Tree:
+    tree, typed = copy.deepcopy(tree), {key for key, _ in overrides}
+    for key, value in overrides:
+        if key == EPSILON:
+            key = "algo.explore_end" if "explore_end" in tree["algo"] else "algo.clip_eps"
+        _put(tree, key, value)
+        if key == "algo.lr":  # what is typed wins over an α or β from a file
+            for name in ("alpha", "beta"):
+                if name in tree["algo"] and f"algo.{name}" not in typed:
+                    tree["algo"][name] = value
+    return tree
+
+
+def _put(tree: Tree, key: str, value: Any) -> None:
+    *groups, name = key.split(".")
+    for group in groups:
+        tree = tree.setdefault(group, {})
+        if not isinstance(tree, dict):
+            raise UserError(f"Cannot set {key}: {group} is one setting. Set it whole.")
+    if isinstance(value, dict) and isinstance(tree.get(name), dict):
+        tree[name] |= value
+    else:
+        tree[name] = value
+
+
+def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
+    target = tree["algo"].get("_target_") if isinstance(tree.get("algo"), dict) else None
+    if not isinstance(target, str):
+        raise UserError(
+            "algo._target_ names no class. Start your YAML with `defaults: [ppo, _self_]`."
+        )
+    settings = getattr(user_code.load(target), "Settings", None)
+    if not (isinstance(settings, type) and issubclass(settings, AlgoSettings)):
+        raise UserError(
+            f"{target} is not an algorithm: its `Settings` must derive from AlgoSettings."
+        )
+    return settings
+
+
+def run_settings(tree: Tree) -> RunSettings:
+    algo_class = algo_settings_class(tree)
+    algo_keys = tuple(key for key, _ in described(algo_class, "algo."))
+    other_keys = tuple(key for key, _ in described(RunSettings))
+    algo = validated(algo_class, tree["algo"], "algo.", other_keys)
+    return validated(RunSettings, {**tree, "algo": algo}, also_known=algo_keys)

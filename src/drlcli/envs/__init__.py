@@ -1,0 +1,1 @@
+"""Environments that step in a batch, and the rows that their spaces become."""

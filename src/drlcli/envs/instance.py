@@ -1,0 +1,164 @@
+"""One Gymnasium environment, stepped so that its state can be rebuilt.
+
+Copying or pickling a simulator silently loses state. So an instance keeps an *anchor* (a seeded
+reset, and the attributes that it carried into it) and the actions since. To restore is to play them
+again, and a checksum of all that was observed tells whether that gave the same states.
+"""
+
+import math
+import random
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from drlcli.base.errors import NotFinite, UserError
+from drlcli.envs import attributes
+from drlcli.envs.batch import Spaces
+from drlcli.envs.building import Blueprint, is_atari
+
+MASK_KEY = "action_mask"
+LONGEST_REPLAY = 1_000_000
+"""Steps. In a longer episode the actions are let go, to keep memory flat."""
+
+
+def outcome_dtype(spaces: Spaces, info_keys: Sequence[str]) -> np.dtype:
+    """What one step leaves. `first` is filled when an episode starts."""
+    frame = (spaces.observations.dtype, (spaces.observations.frame_width,))
+    fields = [("reward", "f8"), ("info", "f8", (len(info_keys),)), ("next", *frame)]
+    return np.dtype([*fields, ("first", *frame), ("terminated", "?"), ("truncated", "?")], True)
+
+
+def seed_globals(seed: int) -> np.random.BitGenerator:
+    """Many environments draw from `random` or `np.random`. Each gets streams of its own."""
+    random.seed(seed)
+    stream = np.random.PCG64(seed)
+    np.random.set_bit_generator(stream)
+    return stream
+
+
+class Instance:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        spaces: Spaces,
+        seed: int,
+        info_keys: Sequence[str],
+        outcome: np.ndarray,
+    ) -> None:
+        self._spaces, self._seed, self._info_keys, self._outcome = spaces, seed, info_keys, outcome
+        self._next, self._first, self._info = (outcome[key][0] for key in ("next", "first", "info"))
+        self._ending = outcome["reward"], outcome["terminated"], outcome["truncated"]
+        self._global_stream = seed_globals(seed)
+        self.env = blueprint.build()
+        self._foreign = attributes.foreign_layers(self.env)
+        # Seeding Atari reloads the game, so it is seeded only at anchors, and those are rare.
+        self._seeds_every_episode = not is_atari(self.env)
+        self._anchor_every = 500 if self._seeds_every_episode else 20_000
+        self._episode = self._checksum = self._steps = 0
+        self._actions = bytearray()
+        self._reset(seeded=True)
+        self._anchor: dict[str, Any] = {"episode": 0, "attributes": {}}
+        self._initial = attributes.snapshot(self._foreign)
+
+    def step(self, action: np.ndarray) -> None:
+        if self._foreign:
+            random.seed(self._episode_seed() + self._steps + 1)
+            np.random.set_bit_generator(self._global_stream)
+        answer = self.env.step(self._spaces.actions.decode(action))
+        observation, reward, terminated, truncated, info = unpack_step(answer)
+        self._steps += 1
+        if self._steps <= LONGEST_REPLAY:
+            self._actions += action.data
+        self._see(observation, info, self._next)
+        rewards, terminations, truncations = self._ending
+        rewards[0], terminations[0], truncations[0] = reward, terminated, truncated
+        self._checksum = zlib.crc32(rewards.tobytes(), self._checksum)
+        for index, key in enumerate(self._info_keys):
+            self._info[index] = _figure(info, key)
+        if terminated or truncated:
+            self._episode += 1
+            if self._steps >= self._anchor_every:
+                self._drop_anchor()
+            else:
+                self._reset(self._seeds_every_episode)
+
+    def export_state(self) -> dict[str, Any]:
+        return {
+            "anchor": self._anchor,
+            "actions": np.frombuffer(bytes(self._actions), np.float32),
+            "episode": self._episode,
+            "checksum": self._checksum,
+        }
+
+    def replay(self, state: dict[str, Any]) -> bool:
+        """Bring a new instance to an exported state. False if the environment did not follow."""
+        if state["anchor"]["episode"]:
+            self._episode = state["anchor"]["episode"]
+            attributes.put_back(self._foreign, state["anchor"]["attributes"])
+            self._drop_anchor()
+        for action in state["actions"].reshape(-1, self._spaces.actions.width):
+            self.step(action)
+        return bool(self._checksum == state["checksum"])
+
+    def restart_after(self, episode: int) -> None:
+        self._episode = episode + 1
+        self._drop_anchor()
+
+    def _drop_anchor(self) -> None:
+        now = attributes.snapshot(self._foreign)
+        changed = {path: value for path, value in now.items() if self._initial.get(path) != value}
+        self._anchor = {"episode": self._episode, "attributes": changed}
+        self._actions.clear()
+        self._checksum = self._steps = 0
+        self._reset(seeded=True)
+
+    def _episode_seed(self) -> int:
+        # 31 bits, which every simulator takes. The odd stride visits each of them once.
+        return (self._seed + self._episode * ((self._seed >> 31) | 1)) % 2**31
+
+    def _reset(self, seeded: bool) -> None:
+        if self._foreign:  # not the episode's seed, or `np.random` would echo `self.np_random`
+            self._global_stream = seed_globals(self._episode_seed() + 2**32)
+        answer = self.env.reset(seed=self._episode_seed() if seeded else None)
+        self._see(*unpack_reset(answer), self._first)
+
+    def _see(self, observation: Any, info: dict[str, Any], frame: np.ndarray) -> None:
+        layout, mask = self._spaces.observations, info.get(MASK_KEY)
+        if mask is not None and not layout.mask_size and self._spaces.actions.logits:
+            raise UserError(
+                f"info['{MASK_KEY}'] appeared in the middle of a run. Return it from reset() too."
+            )
+        self._spaces.encode(observation, mask, frame)
+        if not np.isfinite(layout.floats_of(frame)).all():
+            raise NotFinite("An observation", "Check what the environment returns, as float32.")
+        self._checksum = zlib.crc32(frame.data, self._checksum)
+
+
+def unpack_reset(answer: Any) -> tuple[Any, dict[str, Any]]:
+    if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+        raise UserError("The environment's reset() must return (observation, info dict).")
+    return answer
+
+
+def unpack_step(answer: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    try:
+        observation, reward, terminated, truncated, info = answer
+        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        info = info or {}
+    except (TypeError, ValueError):
+        raise UserError(
+            "The environment's step() must return (observation, reward, terminated, truncated, "
+            "info), with one number as the reward."
+        ) from None
+    if not math.isfinite(reward):
+        raise NotFinite("A reward", "Check what the environment's step() returns.")
+    return observation, reward, bool(terminated), bool(truncated), info
+
+
+def _figure(info: dict[str, Any], key: str) -> float:
+    try:
+        return float(np.mean(info.get(key, math.nan)))
+    except (TypeError, ValueError):
+        raise UserError(f"log.info: info['{key}'] is {info[key]!r}, not a number.") from None

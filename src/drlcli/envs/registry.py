@@ -1,0 +1,67 @@
+"""From the name that a user types to a Gymnasium id."""
+
+import importlib
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import gymnasium
+
+from drlcli.base import user_code
+from drlcli.base.errors import UserError, did_you_mean, missing_extra
+
+
+def is_registered(env_id: str) -> bool:
+    return env_id.rpartition(":")[2] in gymnasium.registry
+
+
+def resolve(name: str, import_path: str, also_known: Sequence[str] = ()) -> str:
+    """The id that `name` stands for, with the module that registers it imported.
+
+    Letter case does not matter, and a name without a version means the newest.
+    """
+    if import_path not in sys.path:
+        sys.path.append(import_path)
+    if user_code.names_file(name):
+        return name
+    module, _, short = name.rpartition(":")
+    if module:
+        imported = user_code.import_module(module)
+        if found := _find(short):
+            return f"{module}:{found}"
+        if hasattr(imported, short):
+            return name
+    elif found := _find(short) or _find_in_extras(short):
+        return found
+    raise UserError(
+        f"Unknown environment '{name}'.{did_you_mean(short, [*gymnasium.registry, *also_known])} "
+        "Give a Gymnasium id, package:Id-v0 or path/to/file.py:Class; `drl list` shows more."
+    )
+
+
+def _find(name: str) -> str | None:
+    if name in gymnasium.registry:
+        return name
+    pattern = re.compile(rf"{re.escape(name)}(-v\d+)?", re.IGNORECASE)
+    matches = [spec for spec in gymnasium.registry.values() if pattern.fullmatch(spec.id)]
+    return max(matches, key=lambda spec: spec.version or 0).id if matches else None
+
+
+def _find_in_extras(name: str) -> str | None:
+    """Looks in the suites whose ids exist only once their package is imported."""
+    if name.lower().startswith("minatar/"):
+        try:
+            importlib.import_module("minatar.gym").register_envs()
+        except ModuleNotFoundError:
+            raise missing_extra(name, "minatar") from None
+        return _find(name)
+    if name.lower().startswith("minigrid-"):
+        user_code.import_module("minigrid")
+        return _find(name)
+    with suppress(ModuleNotFoundError):
+        importlib.import_module("ale_py")
+        return _find(f"ALE/{name}") or _find(name)
+    if name.lower().startswith("ale/") or "noframeskip" in name.lower():
+        raise missing_extra(name, "atari")
+    return None

@@ -1,0 +1,1 @@
+"""Sources of batches: rollouts, whole episodes and replay."""

@@ -1,0 +1,1 @@
+"""Networks, action distributions, optimiser steps and their compilation."""

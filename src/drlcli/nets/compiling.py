@@ -1,0 +1,101 @@
+"""Making a function of fixed tensors fast: built by Inductor and cached, or as a CUDA graph."""
+
+import functools
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from drlcli.base.cache import cache_dir
+from drlcli.base.errors import UserError, say
+from drlcli.base.files import replacing
+from drlcli.nets.recording import Recording
+
+_OPTIONS = {"cpp.use_decompose_tanh": True}  # by exp, which is several times as fast
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how tensors are computed, with every `auto` decided."""
+
+    device: str = "cpu"
+    compile: bool = False
+    precision: str = "fp32"
+
+
+def has_compiler() -> bool:
+    default = "clang++" if sys.platform == "darwin" else "g++"
+    return shutil.which(os.environ.get("CXX", default)) is not None
+
+
+def accelerated(function: Callable[[], None], runtime: Runtime) -> Callable[[], object]:
+    """A faster way to do what `function` does to the tensors that it closes over."""
+    if not runtime.compile:
+        return function
+    recording = Recording(function)
+    if recording.obstacle:
+        say(f"The update runs eagerly. It cannot be compiled, because {recording.obstacle}.")
+        return function
+    if runtime.device != "cpu":
+        return _cuda_graph(function, recording)
+    runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(_library(recording)), 1)  # type: ignore[call-arg]
+    return functools.partial(runner.run, recording.inputs)  # type: ignore[attr-defined]
+
+
+def _cuda_graph(function: Callable[[], None], recording: Recording) -> Callable[[], object]:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        function()  # libraries set up their workspaces on first use, which a graph cannot hold
+    with torch.cuda.graph(graph, stream=stream):
+        function()
+    recording.undo()
+    return graph.replay
+
+
+def _library(recording: Recording) -> Path:
+    # Built for this very processor, so machines that share a home folder must not share it.
+    machine = platform.machine(), sorted(torch.cpu.get_capabilities().items())
+    identity = (
+        recording.fingerprint(),
+        torch.__version__,
+        machine,
+        torch.get_num_threads(),
+        _OPTIONS,
+    )
+    path = cache_dir("updates") / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.so"
+    if not path.exists():
+        from filelock import FileLock
+
+        with FileLock(path.with_suffix(".lock")):  # one of a sweep's workers builds for all
+            if not path.exists():
+                _build(recording, path)
+    return path
+
+
+def _build(recording: Recording, path: Path) -> None:
+    say("Compiling the update. This takes 10 to 60 s, once for each shape of network and batch.")
+    started = time.monotonic()
+    from torch._inductor import aot_compile
+
+    module = torch.fx.GraphModule(torch.nn.Module(), recording.graph)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        options = {**_OPTIONS, "aot_inductor.output_path": f"{folder}/update.so"}
+        try:
+            built = aot_compile(module, tuple(recording.inputs), options=options)
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(f"Compiling failed: {cause}. Run with compile=false.") from error
+        with replacing(path) as partial:
+            shutil.copy(str(built), partial)
+    say(f"Compiled in {time.monotonic() - started:.0f} s.")

@@ -1,0 +1,71 @@
+"""Gradient steps, written as tensor operations so that they compile with the loss."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Method = Literal["adam", "rmsprop", "sgd"]
+
+_ADAM_DECAYS = (0.9, 0.999)
+_RMSPROP_DECAY = 0.99
+_EPSILON = 1e-5
+
+
+class Weights:
+    """Parameters, moved into one flat tensor, so that a step is a few operations for all."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.flat = torch.cat([parameter.detach().flatten() for parameter in self.parameters])
+        pieces = self.flat.split([parameter.numel() for parameter in self.parameters])
+        for parameter, piece in zip(self.parameters, pieces, strict=True):
+            parameter.data = piece.view_as(parameter)
+
+    def follow(self, leader: "Weights", tau: Tensor | float = 1.0) -> None:
+        """w ← (1 − τ)w + τ·leader."""
+        self.flat.lerp_(leader.flat, tau)
+
+
+class Optimizer:
+    saved = ("mean", "mean_square", "bias")
+
+    def __init__(self, weights: Weights, method: Method, max_grad_norm: float | None) -> None:
+        self.weights, self.method, self.max_grad_norm = weights, method, max_grad_norm
+        self.mean, self.mean_square = (torch.zeros_like(weights.flat) for _ in range(2))
+        self.bias = weights.flat.new_zeros(2)  # 1 − decayᵗ, for each of Adam's moments
+        self._rates = 1 - weights.flat.new_tensor(_ADAM_DECAYS)
+
+    @torch.no_grad()
+    def apply(self, gradients: Iterable[Tensor], step_size: Tensor) -> Tensor:
+        """Step against the gradient. Returns its norm before clipping."""
+        gradient = torch.cat([each.reshape(-1) for each in gradients])
+        norm: Tensor = torch.linalg.vector_norm(gradient)
+        if self.max_grad_norm is not None:
+            gradient *= self.max_grad_norm / norm.clamp(min=self.max_grad_norm)
+        if self.method == "sgd":
+            direction = gradient
+        elif self.method == "rmsprop":
+            self.mean_square.lerp_(gradient * gradient, 1 - _RMSPROP_DECAY)
+            direction = gradient / (self.mean_square.sqrt() + _EPSILON)
+        else:  # Kingma and Ba 2015, with the bias corrections taken out as scalars
+            self.mean.lerp_(gradient, 1 - _ADAM_DECAYS[0])
+            self.mean_square.lerp_(gradient * gradient, 1 - _ADAM_DECAYS[1])
+            self.bias += self._rates * (1 - self.bias)
+            root = self.bias[1].sqrt()
+            direction = self.mean / (self.mean_square.sqrt() + _EPSILON * root)
+            step_size = step_size * root / self.bias[0]
+        self.weights.flat -= step_size * direction
+        return norm
+
+
+def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
+    """One step of each optimiser, with its step size, down one loss. Returns the gradient's norm."""
+    parameters = [each for optimizer, _ in steps for each in optimizer.weights.parameters]
+    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    norms = [
+        optimizer.apply([next(gradients) for _ in optimizer.weights.parameters], step_size)
+        for optimizer, step_size in steps
+    ]
+    return norms[0] if len(norms) == 1 else torch.hypot(*norms)

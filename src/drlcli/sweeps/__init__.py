@@ -1,0 +1,1 @@
+"""Many runs: worker pool, tuning and statistics."""

@@ -1,0 +1,1 @@
+"""The one loop, and what it does between updates: logging, evaluation, checkpoints."""

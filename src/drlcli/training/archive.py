@@ -1,0 +1,67 @@
+"""A tree of arrays and JSON values as one safetensors file, with a version and a checksum."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from drlcli.base.errors import UserError
+from drlcli.base.files import replacing
+
+FORMAT = 1
+_ARRAY = "$array"
+
+
+class Damaged(UserError):
+    pass
+
+
+def save(path: Path, tree: dict[str, Any]) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def without_arrays(node: Any, name: str) -> Any:
+        if isinstance(node, np.ndarray):
+            arrays[name] = np.asarray(node, order="C")
+            return {_ARRAY: name}
+        if isinstance(node, dict):
+            return {key: without_arrays(node[key], f"{name}/{key}".lstrip("/")) for key in node}
+        return node
+
+    text = json.dumps(without_arrays(tree, ""))
+    metadata = {"format": str(FORMAT), "tree": text, "crc32": _checksum(text, arrays)}
+    with replacing(path) as partial:
+        try:
+            save_file(arrays, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(error) from None
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        version, text = int(metadata["format"]), metadata["tree"]
+        intact = metadata["crc32"] == _checksum(text, arrays)
+    except (SafetensorError, KeyError, ValueError, TypeError):
+        intact, version = False, FORMAT
+    if version > FORMAT:
+        raise UserError(f"{path} has format {version}, from a newer drl. Upgrade drl to open it.")
+    if not intact:
+        raise Damaged(f"{path} is damaged, or was not written by drl.")
+    tree: dict[str, Any] = json.loads(
+        text, object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node
+    )
+    return tree
+
+
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    checksum = zlib.crc32(text.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(name.encode() + repr(arrays[name].shape).encode(), checksum)
+        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+    return str(checksum)

@@ -1,0 +1,151 @@
+"""A3C's driver: worker processes that learn on shared weights, without waiting for each other.
+
+A worker copies the shared weights, takes a rollout and one ordinary step, and adds the change that
+the step made to the shared weights. Optimiser and normaliser statistics lie in shared memory
+outright. Nothing is locked (Mnih et al. 2016; Recht et al. 2011).
+"""
+
+import functools
+import select
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from drlcli.base.errors import UserError
+from drlcli.base.processes import Worker
+from drlcli.base.seeds import derive
+from drlcli.base.state import export_state, restore_state
+from drlcli.nets.optimizer import Optimizer
+from drlcli.training.learner import Agent, Learner, Recipe
+
+_SHIFT_SECONDS = 0.1
+"""How long a worker learns before it reports."""
+
+
+class Report(NamedTuple):
+    steps: int
+    episodes: float
+    curves: dict[str, float]
+
+
+def _statistics(agent: Agent) -> list[tuple[Any, str]]:
+    optimizers = [each for each in vars(agent.algorithm).values() if isinstance(each, Optimizer)]
+    owners = [*optimizers, agent.normalizer]
+    return [(owner, name) for owner in owners for name in owner.saved] + [
+        (agent.rewards, "moments")
+    ]
+
+
+def _arrays(agent: Agent) -> list[np.ndarray]:
+    """What the workers share: θ, w, then the statistics."""
+    statistics = [getattr(owner, name) for owner, name in _statistics(agent)]
+    return [
+        export_state(each) for each in (agent.model.theta.flat, agent.model.w.flat, *statistics)
+    ]
+
+
+def _mapped(folder: str, count: int) -> list[np.ndarray]:
+    return [np.asarray(np.load(Path(folder, f"{i}.npy"), mmap_mode="r+")) for i in range(count)]
+
+
+class _AsynchronousLearner:
+    def __init__(self, recipe: Recipe, seed: int, folder: str) -> None:
+        torch.set_num_threads(1)
+        self._learner = Learner(recipe, seed, alone=True)
+        self._agent = agent = self._learner.agent
+        own = _arrays(agent)
+        shared = _mapped(folder, len(own))
+        self._weights = list(zip(own[:2], shared[:2], strict=True))
+        for (owner, name), array in zip(_statistics(agent), shared[2:], strict=True):
+            is_tensor = isinstance(getattr(owner, name), torch.Tensor)
+            setattr(owner, name, torch.from_numpy(array) if is_tensor else array)
+
+    def ready(self) -> None:
+        self._agent.normalizer.publish()
+
+    def work(self, progress: float, most_steps: int) -> Report:
+        learner, began, before = self._learner, time.monotonic(), self._learner.steps
+        while learner.steps - before < most_steps and time.monotonic() - began < _SHIFT_SECONDS:
+            copies = [shared.copy() for _, shared in self._weights]
+            for (own, _), copy in zip(self._weights, copies, strict=True):
+                own[:] = copy
+            learner.advance(progress)
+            for (own, shared), copy in zip(self._weights, copies, strict=True):
+                shared += own - copy
+        return Report(learner.steps - before, learner.collector.totals.item(1), learner.drain())
+
+    def close(self) -> None:
+        self._learner.close()
+
+
+class Asynchronous:
+    """Its own agent is a snapshot of the shared one, to evaluate and to save."""
+
+    def __init__(self, recipe: Recipe, workers: int) -> None:
+        if recipe.settings.device != "cpu":
+            raise UserError("A3C's workers share weights in main memory. Use device=cpu, or a2c.")
+        self.agent, self.steps = Agent(recipe, recipe.settings.seed), 0
+        self._recipe, self._count = recipe, workers
+        self._workers: list[Worker] = []
+        self._shared: list[np.ndarray] = []
+        self._totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+
+    def advance(self, progress: float) -> None:
+        for worker in self._reported() if self._workers else self._start():
+            shift = self._recipe.settings.total_steps // (100 * self._count)
+            worker.send("work", progress, max(shift, 1))
+        for own, shared in zip(_arrays(self.agent), self._shared, strict=True):
+            own[...] = shared
+        self.agent.normalizer.publish()
+        self.agent.rewards.publish()
+
+    def check(self) -> None:
+        """Each worker checks its losses before it reports."""
+
+    def drain(self) -> dict[str, float]:
+        means = {tag: float(total / weight) for tag, (total, weight) in self._totals.items()}
+        self._totals.clear()
+        return means
+
+    def export_state(self) -> dict[str, Any]:
+        return {"agent": export_state(self.agent), "steps": self.steps}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        restore_state(self.agent, state["agent"])
+        self.steps = state["steps"]
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().close()
+
+    def _start(self) -> list[Worker]:
+        arrays = _arrays(self.agent)
+        # The files go once every worker has mapped them, so a kill leaves nothing behind.
+        with tempfile.TemporaryDirectory(prefix="drl-a3c-") as folder:
+            for index, array in enumerate(arrays):
+                np.save(Path(folder, f"{index}.npy"), array)
+            self._shared = _mapped(folder, len(arrays))
+            for index in range(self._count):
+                seed = derive(self._recipe.settings.seed, "worker", index, self.steps)
+                build = functools.partial(_AsynchronousLearner, self._recipe, seed, folder)
+                self._workers.append(Worker(f"A3C's worker {index}", build))
+                self._workers[-1].send("ready")
+            for worker in self._workers:
+                worker.receive()
+        return self._workers
+
+    def _reported(self) -> list[Worker]:
+        ready = select.select(self._workers, [], [])[0]
+        for worker in ready:
+            report: Report = worker.receive()
+            self.steps += report.steps
+            for tag, value in report.curves.items():
+                of_episodes = tag in ("train/return", "train/episode_length")
+                weight = report.episodes if of_episodes else report.steps
+                self._totals[tag] += value * weight, weight
+        return ready

@@ -1,0 +1,41 @@
+"""A run's `checkpoints/` folder."""
+
+from pathlib import Path
+from typing import Any
+
+from drlcli.base.errors import UserError, say
+from drlcli.training import archive
+
+
+class Checkpoints:
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "checkpoints"
+
+    def save(self, state: dict[str, Any], steps: int, keep: int) -> None:
+        self.folder.mkdir(exist_ok=True)
+        archive.save(self.folder / f"step_{steps:012d}.safetensors", state)
+        kept = self._newest_first()[:keep]
+        for path in self.folder.iterdir():  # with what a kill left half written
+            if path not in kept and path.name.startswith(("step_", ".tmp")):
+                path.unlink()
+
+    def newest(self) -> dict[str, Any] | None:
+        """The newest that is intact, or None if the run has made none."""
+        paths = self._newest_first()
+        for index, path in enumerate(paths):
+            try:
+                state = archive.load(path)
+            except archive.Damaged as error:
+                say(str(error))
+                continue
+            for damaged in paths[:index]:  # or it would count as one of those to keep
+                damaged.rename(damaged.with_name(f"damaged_{damaged.name}"))
+            if index:
+                say(f"Falling back to {path.name}.")
+            return state
+        if paths:
+            raise UserError(f"No checkpoint is intact. To start over, delete {self.folder}.")
+        return None
+
+    def _newest_first(self) -> list[Path]:
+        return sorted(self.folder.glob("step_*.safetensors"), reverse=True)

@@ -1,0 +1,138 @@
+"""One turn of the circle: environment, experience, update, metrics."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from drlcli.algos.setup import Algorithm, Setup
+from drlcli.base import user_code
+from drlcli.base.seeds import derive
+from drlcli.base.state import export_state, restore_state
+from drlcli.envs.task import Task
+from drlcli.experience.collector import Collector
+from drlcli.experience.rewards import Rewards
+from drlcli.nets.actor import Actor
+from drlcli.nets.model import Design, Model
+from drlcli.nets.normalizer import Normalizer
+from drlcli.training.policy import NetBuilder, load_weights, read_policy
+from drlcli.training.runtime import runtime_of, threads
+from drlcli.training.settings import RunSettings
+
+
+class Recipe(NamedTuple):
+    """All that it takes to build a learner, in this process or another."""
+
+    settings: RunSettings
+    task: Task
+    net: NetBuilder | None
+
+
+class Agent:
+    """An algorithm, and all that it has learned. It needs no environment to be open."""
+
+    saved = ("model", "algorithm", "rng", "normalizer", "rewards")
+
+    def __init__(self, recipe: Recipe, seed: int) -> None:
+        settings, spaces = recipe.settings, recipe.task.spaces
+        algo, runtime = settings.algo, runtime_of(settings)
+        start = read_policy(Path(settings.init).expanduser()) if settings.init else None
+
+        def build_model(design: Design) -> Model:
+            torch.manual_seed(derive(settings.seed, "weights"))
+            with threads(1):  # orthogonal initialisation depends on the number of threads
+                model = Model(spaces, settings.net, design, recipe.net)
+            if start:
+                remedy = "init= needs the same spaces, net.* settings and kind of algorithm."
+                load_weights(model, start["model"], remedy)
+            return model.ready_to_train(runtime.device, runtime.precision)
+
+        self.setup = Setup(algo, runtime, derive(seed, "learning"), spaces.actions, build_model)
+        self.algorithm: Algorithm = user_code.load(algo.target)(algo, self.setup)
+        self.model, self.rng = self.algorithm.model, self.setup.rng
+        self.normalizer = Normalizer(self.model.reader)
+        self.rewards = Rewards(algo.rewards, self.model, algo.gamma, settings.env.num_envs)
+        if start:
+            restore_state(self.normalizer, start["statistics"]["observations"])
+            self.rewards.moments[:] = start["statistics"]["returns"]
+
+    def statistics(self) -> dict[str, Any]:
+        return {"observations": export_state(self.normalizer), "returns": self.rewards.moments}
+
+
+class Driver(Protocol):
+    """What the loop drives. It can export and restore its state."""
+
+    agent: Agent
+
+    @property
+    def steps(self) -> int: ...
+
+    def advance(self, progress: float) -> None:
+        """Take some steps, and learn from them."""
+
+    def check(self) -> None:
+        """Raises `NotFinite` if a loss has been."""
+
+    def drain(self) -> dict[str, float]:
+        """Curves' values by tag, averaged since the last call."""
+
+    def close(self) -> None: ...
+
+
+class Learner:
+    """The driver of every algorithm that runs in one process."""
+
+    def __init__(self, recipe: Recipe, seed: int, alone: bool = False) -> None:
+        settings = recipe.settings
+        self.agent = agent = Agent(recipe, seed)
+        count, hold = settings.env.num_envs, settings.algo.noise_hold
+        actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime)
+        envs = recipe.task.open(count, derive(seed, "envs"), settings.log.info, alone)
+        self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
+        try:
+            self.source = agent.algorithm.source(self.collector)
+        except BaseException:
+            self.close()
+            raise
+        self._parts = {
+            "agent": agent,
+            "metrics": agent.setup.metrics,
+            "collector": self.collector,
+            "source": self.source,
+        }
+
+    @property
+    def steps(self) -> int:
+        return self.collector.steps
+
+    def advance(self, progress: float) -> None:
+        self.agent.setup.dials.turn_to(progress)
+        for batch in self.source.next_round(progress):
+            self.agent.algorithm.learn(batch, self.collector.steps)
+
+    def check(self) -> None:
+        self.agent.setup.metrics.means()
+
+    def drain(self) -> dict[str, float]:
+        setup = self.agent.setup
+        train = self.collector.drain_episodes() | setup.metrics.drain() | setup.dials.scheduled()
+        info = self.collector.envs.drain_info()
+        groups = {"train": train, "info": info}
+        return {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
+
+    def export_state(self) -> dict[str, Any]:
+        state = {name: export_state(part) for name, part in self._parts.items()}
+        progress = self.agent.setup.dials.progress
+        return state | {"torch": torch.get_rng_state().numpy(), "progress": progress}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            restore_state(part, state[name])
+        torch.set_rng_state(torch.from_numpy(state["torch"]))
+        self.agent.setup.dials.turn_to(state["progress"])
+        if self.collector.envs.interrupted:
+            self.collector.forget_episodes_under_way()
+
+    def close(self) -> None:
+        self.collector.envs.close()

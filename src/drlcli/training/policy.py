@@ -1,0 +1,129 @@
+"""A saved policy: the model with its spaces and normalisers, and no need of an environment."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from drlcli.base.errors import UserError
+from drlcli.base.state import export_state, restore_state
+from drlcli.envs.batch import Spaces
+from drlcli.envs.parts import leaves, nest, pick
+from drlcli.nets.encoder import Seen
+from drlcli.nets.model import Design, Model
+from drlcli.nets.settings import NetSettings
+from drlcli.training import archive
+from drlcli.training.folder import POLICY
+
+NetBuilder = Callable[..., nn.Module]
+
+
+def save_policy(path: Path, model: Model, statistics: dict[str, Any]) -> None:
+    """`statistics` are the normalisers' running sums, which only `init=` needs."""
+    described = {
+        "spaces": model.spaces.to_json(),
+        "net": model.net.model_dump(mode="json"),
+        "design": dataclasses.asdict(model.design),
+    }
+    archive.save(path, described | {"model": export_state(model), "statistics": statistics})
+
+
+def read_policy(run: Path) -> dict[str, Any]:
+    """`run` is a run's folder, or a policy file."""
+    path = run / POLICY if run.is_dir() else run
+    if not path.is_file():
+        raise UserError(
+            f"There is no policy at {path}. Give the folder of a run that has saved one."
+        )
+    saved = archive.load(path)
+    if "design" not in saved:
+        raise UserError(f"{path} is a checkpoint. Give the run's folder, or its {POLICY}.")
+    return saved
+
+
+def model_of(saved: dict[str, Any], net: NetBuilder | None) -> Model:
+    settings = NetSettings(**saved["net"])
+    if settings.module and net is None:
+        raise UserError(
+            f"This policy has a network of your own ({settings.module}), and loading runs no code "
+            "by itself. Pass the class: drlcli.load(run, net=MyNet)."
+        )
+    with torch.random.fork_rng(devices=[]):
+        spaces, design = Spaces.from_json(saved["spaces"]), Design(**saved["design"])
+        model = Model(spaces, settings, design, net if settings.module else None)
+    load_weights(model, saved["model"], "Give the network that it was trained with.")
+    return model
+
+
+def load_weights(model: Model, weights: dict[str, np.ndarray], remedy: str) -> None:
+    ours = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+    theirs = {name: array.shape for name, array in weights.items()}
+    for name in ours | theirs:
+        if ours.get(name) != theirs.get(name):
+            raise UserError(
+                f"The saved weights do not fit this network: {name} is "
+                f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. {remedy}"
+            )
+    restore_state(model, weights)
+
+
+class Policy:
+    """What `drlcli.load` returns."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.observation_space = model.spaces.observations.space
+        self.action_space = model.spaces.actions.space
+        self._recent: np.ndarray | None = None
+
+    def reset(self) -> None:
+        """Call when an episode starts, if the policy was trained with `env.frame_stack`."""
+        self._recent = None
+
+    @torch.no_grad()
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """The greedy action for one observation, as a member of the environment's action space."""
+        self._recent = self._frames(obs, mask, again=False)
+        action = self.model.greedy(self._see(self._recent, mask))
+        return self.model.spaces.actions.decode(action[0].numpy())
+
+    @torch.no_grad()
+    def value(self, obs: Any, mask: Any = None) -> float:
+        """V(s), or max Q(s,·), in the environment's own rewards."""
+        return self.model.value(self._see(self._frames(obs, mask, again=True), mask)).item()
+
+    def _frames(self, obs: Any, mask: Any, again: bool) -> np.ndarray:
+        """With `again`, the observation that was last acted on is not stacked a second time."""
+        layout = self.model.spaces.observations
+        frames = np.zeros((layout.frames, layout.frame_width), layout.dtype)
+        first = layout.parts[0]
+        if layout.frames > 1 and np.ndim(pick(obs, first.path)) > len(first.space.shape or ()):
+            for index, frame in enumerate(frames):  # the caller has stacked them
+                parts = (_frame_of(obs, path, index) for path, _ in leaves(layout.space))
+                self.model.spaces.encode(nest(layout.space, parts), mask, frame)
+            return frames
+        self.model.spaces.encode(obs, mask, frames[-1])
+        if again and self._recent is not None and (self._recent[-1] == frames[-1]).all():
+            return self._recent
+        frames[:-1] = frames[-1] if self._recent is None else self._recent[1:]
+        return frames
+
+    def _see(self, frames: np.ndarray, mask: Any) -> Seen:
+        spaces = self.model.spaces
+        if not np.isfinite(spaces.observations.floats_of(frames)).all():
+            raise UserError("The observation holds a NaN or an infinity.")
+        seen = self.model.see(torch.from_numpy(frames.reshape(1, -1)))
+        if mask is None:
+            return seen
+        return seen._replace(legal=torch.from_numpy(spaces.actions.encode_mask(mask))[None])
+
+
+def _frame_of(stacked: Any, path: tuple[str | int, ...], index: int) -> Any:
+    try:
+        return pick(stacked, path)[index]
+    except (KeyError, IndexError):
+        return None  # a dropped part; `encode` names any other

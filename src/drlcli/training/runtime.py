@@ -1,0 +1,104 @@
+"""Deciding `device`, `compile`, `precision` and `threads`.
+
+They are decided from the settings and the machine, never from a clock or the cache, so that one
+command gives one result.
+"""
+
+import ctypes
+import itertools
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from drlcli.base.errors import UserError, say
+from drlcli.base.processes import usable_cores
+from drlcli.envs.batch import Spaces
+from drlcli.envs.observations import picture_axes
+from drlcli.nets.compiling import Runtime, has_compiler
+from drlcli.nets.layers import LARGE_PICTURE, WIDE
+from drlcli.training.settings import RunSettings
+
+_UPDATES_WORTH_COMPILING = 3_000
+"""From here on a build saves seconds in this run, and in each later run of the same shapes."""
+
+
+def decide(settings: RunSettings, spaces: Spaces) -> RunSettings:
+    """The same settings, with no `auto` among those four."""
+    layout = spaces.observations
+    sides = [min(picture_axes(part.space.shape or ())[1:3]) for part in layout.pictures]
+    wide = any(a * b >= WIDE for a, b in itertools.pairwise(settings.net.hidden))
+    heavy = wide or max(sides, default=0) >= LARGE_PICTURE
+
+    device = settings.device
+    if device == "auto":
+        device = "cuda" if (heavy or sides) and torch.cuda.is_available() else "cpu"
+    elif device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise UserError(f"device={device}, but torch finds no such GPU. Use device=cpu.")
+
+    precision = settings.precision
+    if precision == "auto":
+        features = torch.cpu.get_capabilities()
+        native = features.get("avx512_bf16") or features.get("amx_bf16")
+        precision = "bf16" if heavy and native and device == "cpu" else "fp32"
+
+    threads = settings.threads
+    if threads == "auto":
+        threads = min(usable_cores(), 8) if heavy and device == "cpu" else 1
+
+    chosen = {"device": device, "precision": precision, "threads": threads}
+    return settings.model_copy(update={**chosen, "compile": _compiles(settings, device)})
+
+
+def _compiles(settings: RunSettings, device: str) -> bool:
+    if device != "cpu":  # a CUDA graph needs no compiler, and takes a moment to make
+        return bool(settings.compile)
+    if settings.compile != "auto":
+        if settings.compile and not has_compiler():
+            raise UserError("compile=true needs a C++ compiler. Install g++, or use compile=false.")
+        return settings.compile
+    planned = settings.algo.planned_updates(settings.total_steps, settings.env.num_envs)
+    if planned >= _UPDATES_WORTH_COMPILING and not has_compiler():
+        say(
+            "No C++ compiler found, so the update runs eagerly. With g++ it is several times faster."
+        )
+        return False
+    return planned >= _UPDATES_WORTH_COMPILING
+
+
+def runtime_of(decided: RunSettings) -> Runtime:
+    return Runtime(decided.device, decided.compile is True, decided.precision)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def own_generators() -> Iterator[None]:
+    """Leaves the global generators of the calling program as they were."""
+    stream, state = np.random.get_bit_generator(), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        np.random.set_bit_generator(stream)
+        random.setstate(state)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and every update then faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)

@@ -1,0 +1,196 @@
+"""Starting a run, or going on with one: from settings to a finished folder."""
+
+import platform
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import drlcli
+from drlcli.algos.setup import AsynchronousSettings
+from drlcli.base import user_code
+from drlcli.base.errors import UserError, say
+from drlcli.base.state import restore_state
+from drlcli.envs.building import Blueprint
+from drlcli.envs.task import Task
+from drlcli.training import folder as run_folder
+from drlcli.training import runtime
+from drlcli.training.checkpoints import Checkpoints
+from drlcli.training.evaluation import Evaluator
+from drlcli.training.events import EventWriter
+from drlcli.training.interrupts import stop_requests
+from drlcli.training.learner import Driver, Learner, Recipe
+from drlcli.training.loop import Loop, Pruner, Record
+from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
+from drlcli.training.progress import Silent, open_display
+from drlcli.training.settings import RunSettings
+
+PYTHON_NET = "passed from Python"
+"""Stands in `net.module` for a class that was given as an object."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a caller in Python can give that settings cannot hold."""
+
+    env: Callable[..., Any] | None = None
+    net: NetBuilder | None = None
+    prune: Pruner | None = None
+    quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that has ended. `result` is its `result.json`."""
+
+    dir: Path
+    result: dict[str, Any] = field(repr=False)
+    eval_return: float | None
+    net: NetBuilder | None = field(default=None, repr=False)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(model_of(read_policy(self.dir), self.net))
+
+    def __fspath__(self) -> str:
+        return str(self.dir)
+
+
+def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | None:
+    if module == PYTHON_NET and given is None:
+        raise UserError(
+            "This run's network was passed from Python. Pass it again as net=, "
+            "or name where it is defined: net.module=path/to/file.py:Class."
+        )
+    return given or (user_code.load(module) if module else None)
+
+
+def recipe_for(settings: RunSettings, extras: Extras) -> Recipe:
+    """Tries the environment out, and decides what was left to `auto`."""
+    task = Task(Blueprint(settings.env, extras.env))
+    net = own_network(settings.net.module, extras.net)
+    return Recipe(runtime.decide(settings, task.spaces), task, net)
+
+
+def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -> Run:
+    """The folder is made only once everything has been built, so a mistake leaves none."""
+    if not numbered:
+        run_folder.refuse_if_taken(folder)
+    with ExitStack() as stack:
+        recipe, driver = _build(stack, settings, extras, fresh=True)
+        folder = run_folder.make(folder.absolute(), numbered)
+        stack.enter_context(run_folder.locked(folder))
+        run_folder.refuse_if_taken(folder)
+        return _train(stack, recipe, driver, folder, None, extras)
+
+
+def resume(
+    folder: Path, revise: Callable[[dict[str, Any] | None], RunSettings], extras: Extras
+) -> Run:
+    """`revise` gives the settings to go on with, from those that the checkpoint was made under."""
+    folder = folder.absolute()
+    with ExitStack() as stack:
+        written = run_folder.read_config(folder)
+        stack.enter_context(run_folder.locked(folder))
+        state = Checkpoints(folder).newest()
+        settings, result = revise(state and state["settings"]), run_folder.read_result(folder)
+        if result["status"] == "finished" and settings.as_written() == written:
+            say(f"This run has finished. To extend it, add total_steps={2 * result['steps']}.")
+            return Run(folder, result, result["eval_return"], extras.net)
+        recipe, driver = _build(stack, settings, extras, fresh=state is None)
+        if state:
+            restore_state(driver, state.pop("driver"))
+        if not extras.quiet:
+            say(
+                f"Resuming at step {driver.steps:,}."
+                if state
+                else "No checkpoint yet: starting over."
+            )
+        return _train(stack, recipe, driver, folder, state, extras)
+
+
+def _build(
+    stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool
+) -> tuple[Recipe, Driver]:
+    runtime.keep_freed_memory()
+    stack.enter_context(runtime.own_generators())
+    recipe = recipe_for(settings, extras)
+    stack.enter_context(runtime.threads(int(recipe.settings.threads)))
+    # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
+    built = (
+        recipe
+        if fresh
+        else recipe._replace(settings=recipe.settings.model_copy(update={"init": None}))
+    )
+    driver: Driver
+    if isinstance(settings.algo, AsynchronousSettings):
+        from drlcli.training.asynchronous import Asynchronous
+
+        driver = Asynchronous(built, settings.algo.workers)
+    else:
+        driver = Learner(built, settings.seed)
+    return recipe, stack.enter_context(closing(driver))
+
+
+def _train(
+    stack: ExitStack,
+    recipe: Recipe,
+    driver: Driver,
+    folder: Path,
+    state: dict[str, Any] | None,
+    extras: Extras,
+) -> Run:
+    settings, written = recipe.settings, recipe.settings.as_written()
+    stop = stack.enter_context(stop_requests())
+    run_folder.write_config(folder, written)
+    if not extras.quiet:
+        say(_headline(settings, folder))
+    events = stack.enter_context(closing(EventWriter(folder, written, state and state["events"])))
+    display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
+    stack.callback(display.close)
+    cap, model = settings.eval.max_episode_steps, driver.agent.model
+    evaluate = Evaluator(recipe.task, model, runtime.runtime_of(settings), cap)
+    record = Record(**state["record"]) if state else Record()
+    loop = Loop(settings, driver, evaluate, folder, events, display, stop, record, extras.prune)
+
+    def report(status: str, **more: Any) -> dict[str, Any]:
+        result = {"status": status, "steps": driver.steps, "eval_return": None}
+        result |= {"eval_return_std": None, "wall_seconds": loop.seconds, **more}
+        result |= {"steps_per_second": driver.steps / loop.seconds, "versions": _versions()}
+        run_folder.write_result(folder, result)
+        return result
+
+    report("running")
+    try:
+        ended_by, score = loop.run()
+    except BaseException as error:
+        with suppress(UserError):  # a full disk must not hide what went wrong
+            if isinstance(error, KeyboardInterrupt):
+                report("interrupted")
+            else:
+                report("failed", error=f"{type(error).__name__}: {error}")
+        raise
+    scored = {"eval_return": score.mean, "eval_return_std": score.std} if score else {}
+    result = report(
+        "finished",
+        **scored,
+        eval_episodes=settings.eval.final_episodes,
+        best_eval_return=record.best_return,
+        ended_by=ended_by,
+    )
+    return Run(folder, result, result["eval_return"], recipe.net)
+
+
+def _headline(settings: RunSettings, folder: Path) -> str:
+    preset = f"preset {settings.preset}" if settings.preset else "no preset"
+    how = f"{settings.device}, {'compiled' if settings.compile else 'eager'}, {settings.precision}"
+    what = f"{settings.algo.name} on {settings.env.id}, {preset}, seed {settings.seed}"
+    return f"{what} ({how}) -> {run_folder.shell_word(folder)}"
+
+
+def _versions() -> dict[str, str]:
+    names = ("torch", "numpy", "numba", "gymnasium", "mujoco", "ale_py", "Box2D")
+    loaded = {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}
+    return {"drlcli": drlcli.__version__, "python": platform.python_version(), **loaded}

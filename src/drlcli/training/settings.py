@@ -1,0 +1,78 @@
+"""The settings of a whole run."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SerializeAsAny
+
+from drlcli.algos.setup import AlgoSettings
+from drlcli.base.fields import Count, Names, NonNegative, Number, Positive, Settings, Whole
+from drlcli.envs.settings import EnvSettings
+from drlcli.nets.settings import NetSettings
+
+
+class EvalSettings(Settings):
+    every_steps: Count | None
+    """null is ten times a run, or less often where that would take over a tenth of its steps."""
+    episodes: Annotated[Whole, Field(le=1_000_000)]
+    """Episodes of the greedy policy in each evaluation. 0 turns evaluation off."""
+    final_episodes: Annotated[Whole, Field(le=1_000_000)]
+    """Episodes for the score at the end of the run."""
+    max_episode_steps: Count
+    """Where an episode is cut, in an environment that has no time limit."""
+
+
+class StopSettings(Settings):
+    at_return: Number | None
+    """End the run once an evaluation's mean return reaches this."""
+    after_seconds: Positive | None
+    """End the run after this much wall time."""
+
+
+class LogSettings(Settings):
+    every_steps: Count | None
+    """Steps between the points of a curve. null gives 100 to 2,000 points."""
+    info: Names
+    """Keys of the environment's info to log, such as [is_success]."""
+
+
+class CheckpointSettings(Settings):
+    every_seconds: NonNegative
+    """Wall time between checkpoints, stretched where saving would take over 1% of the run."""
+    every_steps: Count | None
+    """Also save after this many steps, whatever it costs."""
+    keep: Annotated[Count, Field(ge=2)]
+    """How many checkpoints are kept. The one before the newest is the fallback."""
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+class RunSettings(Settings):
+    algo: SerializeAsAny[AlgoSettings]
+    env: EnvSettings
+    net: NetSettings
+    preset: str | None
+    """Tuned settings. By default those for this algorithm and environment; or none, or plain."""
+    seed: Whole
+    """Every random stream of the run comes from it."""
+    total_steps: Count
+    """Environment steps to train for. The last rollout is finished, so it may be a few more."""
+    init: Annotated[str, BeforeValidator(_text)] | None
+    """A run whose weights and normalisers to start from."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    """auto, cpu or cuda. auto takes a GPU for pictures and wide networks."""
+    compile: Literal["auto"] | bool
+    """Compile the update. auto does if the run is long enough and there is a C++ compiler."""
+    precision: Literal["auto", "fp32", "bf16"]
+    """auto computes wide layers and convolutions in bf16 where the hardware has it."""
+    threads: Literal["auto"] | Annotated[Count, Field(le=1024)]
+    """torch's threads. auto is one for small networks and in sweeps."""
+    eval: EvalSettings
+    stop: StopSettings
+    log: LogSettings
+    checkpoint: CheckpointSettings
+
+    def as_written(self) -> dict[str, Any]:
+        """As in `config.yaml`."""
+        return self.model_dump(mode="json", by_alias=True)
