@@ -22,7 +22,7 @@ class ReinforceSettings(PolicyGradientSettings):
     episodes: Count
     """N, the whole episodes in each update."""
     credit: Literal["trajectory", "to_go"]
-    """What weighs an action: its episode's total reward, or the discounted return u_t from it on."""
+    """An action's weight: its episode's total reward, or the discounted return u_t from it on."""
     baseline: Literal["none", "mean", "value"]
     """Subtracted from that weight: nothing, its mean over the other episodes, or a learned V(s)."""
 

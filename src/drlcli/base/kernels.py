@@ -4,13 +4,14 @@ import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
 from drlcli.base.cache import cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., object])
+_NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # unused, and slow to compile
 
 
 @functools.cache
@@ -21,11 +22,11 @@ def _kernel_cache() -> str:
     return str(cache_dir("kernels") / digest.hexdigest()[:16])
 
 
-def _compile(function: Function, **options: object) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     config = vars(numba.config)
     before, config["CACHE_DIR"] = config["CACHE_DIR"], _kernel_cache()
     try:
-        jit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        jit = numba.njit(cache=True, error_model="numpy", **options, **_NO_C_WRAPPER)
         return cast(Function, jit(function))
     finally:
         config["CACHE_DIR"] = before

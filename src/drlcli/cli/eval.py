@@ -54,7 +54,7 @@ def run(arguments: Sequence[str]) -> None:
     score = evaluate(chosen.episodes, derive(chosen.seed, "drl eval"))
     print(
         f"Score: {score.mean:,.5g} ± {score.std:,.3g} over {chosen.episodes} greedy episodes of "
-        f"{settings.env.id} (lowest {score.returns.min():,.5g}, highest {score.returns.max():,.5g}, "
+        f"{settings.env.id} (from {score.returns.min():,.5g} to {score.returns.max():,.5g}, "
         f"mean length {score.steps / chosen.episodes:,.0f})."
     )
 

@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> None:
     _section("Networks (net=)", {name: summary("net", name) for name in options("net")})
     presets = [name.rpartition("_") for name in options("preset")]
     _section(
-        "Presets (used by themselves; preset=none turns them off, preset=plain is the bare equation)",
+        "Presets (automatic; preset=none turns them off, preset=plain is the bare equation)",
         {name: ", ".join(env for algo, _, env in presets if algo == name) for name in algorithms},
     )
 

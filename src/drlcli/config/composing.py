@@ -63,7 +63,7 @@ class Composer:
 
     def job(self, typed: Sequence[Override]) -> Job:
         for_hydra, from_files, values = self._sorted(typed)
-        hydra, base = self._compose(for_hydra)
+        _, base = self._compose(for_hydra)
         tree = overridden(overridden(base, from_files), values)
         templates = tree.pop("hydra")
         with _explained():
@@ -112,7 +112,7 @@ class Composer:
 
     def _file_choices(self, typed_keys: set[str]) -> list[Override]:
         """A run's `config.yaml` names its algorithm and environment as `algo.name` and `env.id`."""
-        overrides = []
+        overrides: list[Override] = []
         for key, value in self._from_files:
             if key == "env.id":
                 key = "env"

@@ -60,8 +60,8 @@ def combinations(swept: list[Swept]) -> Iterator[list[Override]]:
             raise UserError(
                 f"With {key}, the sweep has {jobs:,} jobs. Keep it from 1 to {MOST_JOBS:,}."
             )
-    for values in itertools.product(*(each.values for each in swept)):
-        yield [Override(each.key, value) for each, value in zip(swept, values, strict=True)]
+    for chosen in itertools.product(*(each.values for each in swept)):
+        yield [Override(each.key, value) for each, value in zip(swept, chosen, strict=True)]
 
 
 def written(value: Any) -> str:

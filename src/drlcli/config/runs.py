@@ -65,9 +65,9 @@ def _check_changes(before: Tree, settings: RunSettings, folder: Path) -> None:
         key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
     }
     for key, (was, now) in changed.items():
-        if not (key.startswith(_FREE) or key in _LAST_BITS or _is_dial(key, was, settings)):
-            if not (key in _MOVABLE_CODE and _moved(was, now)):
-                raise _cannot_change(key, folder)
+        moved = key in _MOVABLE_CODE and _moved(was, now)
+        if not (key.startswith(_FREE + _LAST_BITS) or moved or _is_dial(key, was, settings)):
+            raise _cannot_change(key, folder)
     for key, (was, now) in changed.items():
         effect = ""
         if key == "total_steps":

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random.mtrand import set_bit_generator
 
 from drlcli.base.errors import NotFinite, UserError
 from drlcli.envs import attributes
@@ -34,7 +35,7 @@ def seed_globals(seed: int) -> np.random.BitGenerator:
     """Many environments draw from `random` or `np.random`. Each gets streams of its own."""
     random.seed(seed)
     stream = np.random.PCG64(seed)
-    np.random.set_bit_generator(stream)
+    set_bit_generator(stream)
     return stream
 
 
@@ -65,7 +66,7 @@ class Instance:
     def step(self, action: np.ndarray) -> None:
         if self._foreign:
             random.seed(self._episode_seed() + self._steps + 1)
-            np.random.set_bit_generator(self._global_stream)
+            set_bit_generator(self._global_stream)
         answer = self.env.step(self._spaces.actions.decode(action))
         observation, reward, terminated, truncated, info = unpack_step(answer)
         self._steps += 1

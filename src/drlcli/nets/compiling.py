@@ -47,12 +47,12 @@ def accelerated(function: Callable[[], None], runtime: Runtime) -> Callable[[], 
         return function
     if runtime.device != "cpu":
         return _cuda_graph(function, recording)
-    runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(_library(recording)), 1)  # type: ignore[call-arg]
-    return functools.partial(runner.run, recording.inputs)  # type: ignore[attr-defined]
+    runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(_library(recording)), 1)
+    return functools.partial(runner.run, recording.inputs)
 
 
 def _cuda_graph(function: Callable[[], None], recording: Recording) -> Callable[[], object]:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         function()  # libraries set up their workspaces on first use, which a graph cannot hold

@@ -10,7 +10,7 @@ from drlcli.nets.mirror import Mirror
 
 
 class Dials:
-    """`dials.gamma` is the current value of `algo.gamma`, and so on for each real-valued setting."""
+    """`dials.gamma` is the current value of `algo.gamma`, and so for each real-valued setting."""
 
     def __init__(self, values: Mapping[str, object], device: str) -> None:
         schedules = {

@@ -27,7 +27,7 @@ class Seen(NamedTuple):
 
 
 class Reader(nn.Module):
-    """Unpacks rows and normalises them. It has no weights, so all of a model's networks share it."""
+    """Unpacks rows and normalises them. It has no weights, so a model's networks share it."""
 
     shift: Tensor
     scale: Tensor
@@ -93,7 +93,7 @@ class Body(nn.Module):
 
 
 class OwnBody(nn.Module):
-    """A user's module. It gets each part in its own shape: a tensor, or a dict for nested spaces."""
+    """A user's module. It gets each part in its own shape: a tensor, or a dict if nested."""
 
     def __init__(
         self, layout: Observations, build: Callable[..., nn.Module], kwargs: dict[str, Any]

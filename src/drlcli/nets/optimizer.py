@@ -61,7 +61,7 @@ class Optimizer:
 
 
 def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
-    """One step of each optimiser, with its step size, down one loss. Returns the gradient's norm."""
+    """One step of each optimiser, with its step size, down one loss. Returns ‖gradient‖."""
     parameters = [each for optimizer, _ in steps for each in optimizer.weights.parameters]
     gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
     norms = [

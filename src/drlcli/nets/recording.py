@@ -25,7 +25,7 @@ class Recording(TorchDispatchMode):
     """
 
     def __init__(self, function: Callable[[], None]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.graph = fx.Graph()
         self.inputs: list[Tensor] = []
         self.obstacle: str | None = None

@@ -35,7 +35,7 @@ class Report(NamedTuple):
 
 def _statistics(agent: Agent) -> list[tuple[Any, str]]:
     optimizers = [each for each in vars(agent.algorithm).values() if isinstance(each, Optimizer)]
-    owners = [*optimizers, agent.normalizer]
+    owners: list[Any] = [*optimizers, agent.normalizer]
     return [(owner, name) for owner in owners for name in owner.saved] + [
         (agent.rewards, "moments")
     ]

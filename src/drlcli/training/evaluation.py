@@ -52,7 +52,7 @@ class Evaluator:
                 steps = collector.collect(buffer, explore=0.0)
                 totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
                 returns.append(totals[steps.terminated | steps.truncated])
-                capped += np.count_nonzero(steps.age[steps.truncated] + 1 == self._cap)
+                capped += int((steps.age[steps.truncated] + 1 == self._cap).sum())
                 on_progress()
         if capped:
             say(

@@ -80,7 +80,7 @@ class EventWriter:
 
 
 def read_curves(folder: Path) -> dict[str, list[Point]]:
-    """Every curve of a run, by its tag. It skips the checksums, which TensorBoard works out slowly."""
+    """Every curve of a run, by its tag. It skips the checksums, which are slow to check."""
     curves: dict[str, list[Point]] = defaultdict(list)
     earlier = 0.0
     for path in _files(folder):

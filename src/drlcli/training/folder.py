@@ -104,7 +104,7 @@ def shell_word(path: Path) -> str:
 
 def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         nested = isinstance(value, dict)
         flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

@@ -164,9 +164,8 @@ class Loop:
         score = self._score(episodes, "final evaluation") if episodes else None
         self._show()
         for tag in sorted(self._unseen_info) if self.driver.steps > self._started[1] else ():
-            say(
-                f"log.info: the environment's info never held '{tag[5:].removesuffix('_per_step')}'."
-            )
+            key = tag.removeprefix("info/").removesuffix("_per_step")
+            say(f"log.info: the environment's info never held '{key}'.")
         return score
 
     def _checkpoint(self) -> None:

@@ -11,8 +11,8 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.processes import usable_cores
@@ -62,9 +62,7 @@ def _compiles(settings: RunSettings, device: str) -> bool:
         return settings.compile
     planned = settings.algo.planned_updates(settings.total_steps, settings.env.num_envs)
     if planned >= _UPDATES_WORTH_COMPILING and not has_compiler():
-        say(
-            "No C++ compiler found, so the update runs eagerly. With g++ it is several times faster."
-        )
+        say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
         return False
     return planned >= _UPDATES_WORTH_COMPILING
 
@@ -86,12 +84,12 @@ def threads(count: int) -> Iterator[None]:
 @contextmanager
 def own_generators() -> Iterator[None]:
     """Leaves the global generators of the calling program as they were."""
-    stream, state = np.random.get_bit_generator(), random.getstate()
+    stream, state = get_bit_generator(), random.getstate()
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
-        np.random.set_bit_generator(stream)
+        set_bit_generator(stream)
         random.setstate(state)
 
 

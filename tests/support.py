@@ -1,0 +1,69 @@
+"""What most tests need: a small run, in this process or through the installed command."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import drlcli
+from drlcli.training.events import read_curves
+from drlcli.training.policy import read_policy
+
+ANY_ACTIONS = ["ppo", "ppo_kl", "a2c", "reinforce", "actor_critic"]
+DISCRETE = [*ANY_ACTIONS, "dqn"]
+CONTINUOUS = [*ANY_ACTIONS, "sac", "td3"]
+ONE_PROCESS = [*ANY_ACTIONS, "dqn", "sac", "td3"]
+
+_OFF_POLICY = ["algo.learning_starts=32", "algo.batch_size=16", "algo.buffer_size=1000"]
+_SMALL = {
+    "ppo": ["algo.rollout_steps=16", "algo.epochs=2", "algo.minibatches=2"],
+    "ppo_kl": ["algo.rollout_steps=16", "algo.epochs=2", "algo.minibatches=2"],
+    "dqn": _OFF_POLICY,
+    "sac": [*_OFF_POLICY, "algo.train_every=4"],
+    "td3": [*_OFF_POLICY, "algo.train_every=4"],
+}
+
+
+def small(algo, *overrides):
+    """The arguments of a run that takes a fraction of a second. Later ones win."""
+    return [
+        f"algo={algo}",
+        "preset=none",
+        "total_steps=256",
+        "env.num_envs=2",
+        "net.hidden=[16]",
+        "compile=false",
+        "device=cpu",
+        "eval.episodes=0",
+        "eval.final_episodes=2",
+        "log.every_steps=64",
+        *_SMALL.get(algo, []),
+        *overrides,
+    ]
+
+
+def train(algo, *overrides, **objects):
+    return drlcli.train(*small(algo, *overrides), **objects)
+
+
+def drl(*arguments, **options):
+    """Runs the command in a fresh process, which costs about two seconds."""
+    command = [sys.executable, "-m", "drlcli", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def weights(folder):
+    return read_policy(folder)["model"]
+
+
+def same_weights(one, other):
+    one, other = weights(one), weights(other)
+    return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+
+
+def curves(folder):
+    """Each tag's (step, value) points, but for those that depend on the clock."""
+    found = read_curves(folder)
+    return {
+        tag: [point[:2] for point in found[tag]] for tag in found if not tag.startswith("time/")
+    }
