@@ -48,7 +48,7 @@ def environment(name: Any, folders: Sequence[Path], import_path: str) -> tuple[s
 
 def preset(name: Any, folders: Sequence[Path]) -> str:
     if name is None or str(name).lower() == "none":
-        return "null"
+        return "none"  # there is no such file, and the entry is optional
     return "${algo}_plain" if name == "plain" else option("preset", name, folders)
 
 
