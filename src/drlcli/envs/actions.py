@@ -10,44 +10,60 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from drlcli.base.errors import UserError
-from drlcli.envs.parts import categories, dotted, leaves, nest, pick
+from drlcli.envs.parts import Path, categories, dotted, leaves, nest, pick
 
 # People write ±float32 max, or 1e30, to mean "no bound".
 _LARGEST_REAL_BOUND = 1e18
 
 
+class ActionPart:
+    """One leaf of the space. Its value is offset + scale × its columns, kept within its bounds."""
+
+    def __init__(self, path: Path, space: Space[Any], start: int) -> None:
+        self.path, self.space = path, space
+        self.choices, first = _choices(space, dotted(path))
+        if isinstance(space, spaces.Box):
+            low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
+            real = np.maximum(np.abs(low), np.abs(high)) < _LARGEST_REAL_BOUND
+            finite_low, finite_high = np.where(real, low, -1), np.where(real, high, 1)
+            self.scale = (finite_high - finite_low) / 2
+            self.offset = np.where(real, (finite_high + finite_low) / 2, np.clip(0, low, high))
+            self.low, self.high, self.bounded = low, high, bool(real.all())
+        else:
+            self.scale, self.offset = np.ones(len(first)), first.astype(np.float64)
+            self.low, self.high, self.bounded = self.offset, self.offset + self.choices - 1, True
+        self.columns = slice(start, start + len(self.low))
+        self.whole = not np.issubdtype(space.dtype, np.floating)
+        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._rescales = bool((self.scale != 1).any() or self.offset.any())
+        self._shape, self._dtype = space.shape, space.dtype
+
+    def decode(self, row: np.ndarray) -> Any:
+        if self._first is not None:
+            return self._first + int(row[self.columns.start])
+        values = row[self.columns].astype(np.float64)
+        if self._rescales:
+            values = values * self.scale + self.offset
+        values = np.minimum(np.maximum(values, self.low), self.high)
+        return (np.rint(values) if self.whole else values).astype(self._dtype).reshape(self._shape)
+
+
 class Actions:
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
-        self.parts = list(leaves(space))
-        chosen = [_choices(part, dotted(path)) for path, part in self.parts]
-        boxes = [part for _, part in self.parts if isinstance(part, spaces.Box)]
-        self.choices = np.concatenate([sizes for sizes, _ in chosen])
-        first = np.concatenate([start for _, start in chosen])
-        low = np.concatenate([[], *(box.low.ravel() for box in boxes)])
-        high = np.concatenate([[], *(box.high.ravel() for box in boxes)])
-        bounded = np.maximum(np.abs(low), np.abs(high)) < _LARGEST_REAL_BOUND
-
-        self.logits, self.continuous = int(self.choices.sum()), len(low)
-        self.width = len(self.choices) + self.continuous
-        self.bounded = bool(bounded.all())
-        finite_low, finite_high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-        centre = np.where(bounded, (finite_high + finite_low) / 2, np.clip(0, low, high))
-        self.scale = np.concatenate([np.ones(len(first)), (finite_high - finite_low) / 2])
-        self.offset = np.concatenate([first, centre])
-        self.low = np.concatenate([first, low])
-        self.high = np.concatenate([first + self.choices - 1, high])
-
-        self.columns: list[slice] = []
-        starts = {False: 0, True: len(self.choices)}
-        for _, part in self.parts:
-            is_box, size = isinstance(part, spaces.Box), int(np.prod(part.shape or ()))
-            self.columns.append(slice(starts[is_box], starts[is_box] + size))
-            starts[is_box] += size
-        self._formats = [
-            (columns, part.shape, part.dtype, rounds(part), isinstance(part, spaces.Discrete))
-            for columns, (_, part) in zip(self.columns, self.parts, strict=True)
-        ]
+        found = list(leaves(space))
+        if not found:
+            raise UserError(f"The action space {space} is empty. Give it at least one part.")
+        self.choices = np.concatenate([_choices(part, dotted(path))[0] for path, part in found])
+        self.parts: list[ActionPart] = []
+        used = {False: 0, True: len(self.choices)}
+        for path, part in found:
+            is_box = isinstance(part, spaces.Box)
+            self.parts.append(ActionPart(path, part, used[is_box]))
+            used[is_box] = self.parts[-1].columns.stop
+        self.width, self.logits = used[True], int(self.choices.sum())
+        self.continuous = self.width - len(self.choices)
+        self.bounded = all(part.bounded for part in self.parts)
 
     @property
     def single_choice(self) -> bool:
@@ -55,12 +71,9 @@ class Actions:
 
     def decode(self, row: np.ndarray) -> Any:
         """The member of the environment's own space that a row stands for."""
-        values = np.minimum(np.maximum(row * self.scale + self.offset, self.low), self.high)
-        parts = []
-        for columns, shape, dtype, whole, scalar in self._formats:
-            part = (np.rint(values[columns]) if whole else values[columns]).astype(dtype)
-            parts.append(part.item() if scalar else part.reshape(shape))
-        return nest(self.space, iter(parts))
+        if not self.parts[0].path:
+            return self.parts[0].decode(row)
+        return nest(self.space, (part.decode(row) for part in self.parts))
 
     def encode_mask(self, mask: Any) -> np.ndarray:
         """1 for each legal logit. Takes a flat mask, or one nested as for `space.sample`."""
@@ -82,12 +95,7 @@ class Actions:
     def _masks_in_order(self, mask: Any) -> Any:
         if not isinstance(mask, Mapping | tuple):
             return mask
-        return [pick(mask, path) for path, part in self.parts if not isinstance(part, spaces.Box)]
-
-
-def rounds(part: Space[Any]) -> bool:
-    """Whether a part is a Box of whole numbers, which a continuous policy must round to."""
-    return isinstance(part, spaces.Box) and not np.issubdtype(part.dtype, np.floating)
+        return [pick(mask, part.path) for part in self.parts if len(part.choices)]
 
 
 def _choices(part: Space[Any], name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -19,12 +19,17 @@ class Share:
     """The instances that one process steps. Each method returns one entry for each."""
 
     def __init__(
-        self, blueprint: Blueprint, spaces: Spaces, seeds: list[int], info_keys: Sequence[str]
+        self,
+        blueprint: Blueprint,
+        spaces: Spaces,
+        seeds: list[int],
+        info_keys: Sequence[str],
+        raw: np.ndarray,
     ) -> None:
-        self._outcomes = np.zeros(len(seeds), outcome_dtype(spaces, info_keys))
-        self._raw = self._outcomes.view(np.uint8).reshape(len(seeds), -1)  # quick to pickle
+        """`raw` is where the outcomes go, as bytes, which are quick to pickle."""
+        self._raw, outcomes = raw, raw.view(outcome_dtype(spaces, info_keys))
         self.instances = [
-            Instance(blueprint, spaces, seed, info_keys, self._outcomes[i : i + 1])
+            Instance(blueprint, spaces, seed, info_keys, outcomes[i])
             for i, seed in enumerate(seeds)
         ]
 
@@ -78,7 +83,7 @@ class GymnasiumEnvs:
         self._spans = [slice(*pair) for pair in itertools.pairwise(bounds)]
         seeds = [derive(seed, index) for index in range(count)]
         builders = [
-            functools.partial(Share, blueprint, spaces, seeds[span], info_keys)
+            functools.partial(Share, blueprint, spaces, seeds[span], info_keys, self._raw[span])
             for span in self._spans
         ]
         self._workers = [Worker("An environment worker", build) for build in builders[1:]]
@@ -91,17 +96,21 @@ class GymnasiumEnvs:
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
         moving = active.tolist()
-        self._refresh("step", actions, moving)
+        if self._workers:
+            self._refresh("step", actions, moving)
+        else:  # it writes straight into `_outcomes`
+            self.local.step(actions, moving)
         step, (newest, frames) = self._step, self._newest
         if self.spaces.observations.frames > 1:
             step.next_obs[:, : -frames.shape[1]] = self.obs[:, frames.shape[1] :]
-        newest[:] = frames
-        moved = slice(None) if all(moving) else active > 0
+        newest[...] = frames
+        moved: Any = ... if all(moving) else active > 0
         self.obs[moved] = step.next_obs[moved]
-        endings = zip(moving, step.terminated.tolist(), step.truncated.tolist(), strict=True)
-        ended = [env for env, (moves, *ending) in enumerate(endings) if moves and any(ending)]
-        for env in ended:
-            self._begin(env)
+        terminated, truncated, ended = step.terminated.tolist(), step.truncated.tolist(), []
+        for env, moves in enumerate(moving):
+            if moves and (terminated[env] or truncated[env]):
+                self._begin(env)
+                ended.append(env)
         if self._info_keys:
             for totals, which in zip(self._info_totals, (ended, moved), strict=True):
                 figures = self._outcomes["info"][which]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from drlcli.base.errors import NotFinite
 from drlcli.envs.actions import Actions
 from drlcli.envs.observations import Observations
 from drlcli.envs.parts import from_json, to_json
@@ -43,13 +44,24 @@ class Spaces:
         parts = [(part.path, part.kind, part.columns) for part in seen.parts]
         return parts, seen.width, actions.choices.tolist(), actions.continuous
 
-    def encode(self, observation: Any, mask: Any, frame: np.ndarray) -> None:
-        """Write an observation and its action mask (None: every action is legal) into `frame`."""
-        layout = self.observations
-        layout.encode(observation, frame)
-        if layout.mask_size:
-            legal = 1 if mask is None else self.actions.encode_mask(mask)
-            layout.floats_of(frame)[layout.mask_start :] = legal
+
+class Frame:
+    """Writes observations into one array. Its views are made once, as they cost more than that."""
+
+    def __init__(self, spaces: Spaces, array: np.ndarray) -> None:
+        layout = spaces.observations
+        self.array, self._actions, self._slots = array, spaces.actions, layout.slots(array)
+        self._floats = layout.floats_of(array)
+        self._legal = self._floats[layout.mask_start :] if layout.mask_size else None
+
+    def write(self, observation: Any, mask: Any = None) -> None:
+        """With no `mask`, every action is legal."""
+        for part, slot in self._slots:
+            part.write(observation, slot)
+        if self._legal is not None:
+            self._legal[:] = 1 if mask is None else self._actions.encode_mask(mask)
+        if np.count_nonzero(np.isfinite(self._floats)) < len(self._floats):  # quicker than all()
+            raise NotFinite("An observation", "Check what the environment returns, as float32.")
 
 
 class Step(NamedTuple):

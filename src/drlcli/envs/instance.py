@@ -16,7 +16,7 @@ from numpy.random.mtrand import set_bit_generator
 
 from drlcli.base.errors import NotFinite, UserError
 from drlcli.envs import attributes
-from drlcli.envs.batch import Spaces
+from drlcli.envs.batch import Frame, Spaces
 from drlcli.envs.building import Blueprint, is_atari
 
 MASK_KEY = "action_mask"
@@ -49,7 +49,8 @@ class Instance:
         outcome: np.ndarray,
     ) -> None:
         self._spaces, self._seed, self._info_keys, self._outcome = spaces, seed, info_keys, outcome
-        self._next, self._first, self._info = (outcome[key][0] for key in ("next", "first", "info"))
+        self._next, self._first = (Frame(spaces, outcome[key][0]) for key in ("next", "first"))
+        self._info = outcome["info"][0]
         self._ending = outcome["reward"], outcome["terminated"], outcome["truncated"]
         self._global_stream = seed_globals(seed)
         self.env = blueprint.build()
@@ -125,16 +126,14 @@ class Instance:
         answer = self.env.reset(seed=self._episode_seed() if seeded else None)
         self._see(*unpack_reset(answer), self._first)
 
-    def _see(self, observation: Any, info: dict[str, Any], frame: np.ndarray) -> None:
+    def _see(self, observation: Any, info: dict[str, Any], frame: Frame) -> None:
         layout, mask = self._spaces.observations, info.get(MASK_KEY)
         if mask is not None and not layout.mask_size and self._spaces.actions.logits:
             raise UserError(
                 f"info['{MASK_KEY}'] appeared in the middle of a run. Return it from reset() too."
             )
-        self._spaces.encode(observation, mask, frame)
-        if not np.isfinite(layout.floats_of(frame)).all():
-            raise NotFinite("An observation", "Check what the environment returns, as float32.")
-        self._checksum = zlib.crc32(frame.data, self._checksum)
+        frame.write(observation, mask)
+        self._checksum = zlib.crc32(frame.array.data, self._checksum)
 
 
 def unpack_reset(answer: Any) -> tuple[Any, dict[str, Any]]:

@@ -5,6 +5,7 @@ bytes of uint8 pictures. Where there are such bytes the whole frame is typed uin
 last `frames` frames, oldest first.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,26 @@ class Part:
     @property
     def name(self) -> str:
         return dotted(self.path)
+
+    @functools.cached_property
+    def choices(self) -> list[tuple[int, int]]:
+        """The size and the first value of each choice, if it is made of choices."""
+        sizes, first = categories(self.space) or ((), ())
+        return [(int(size), int(start)) for size, start in zip(sizes, first, strict=True)]
+
+    def write(self, observation: Any, slot: np.ndarray) -> None:
+        """Copy this part of a whole observation into its columns."""
+        try:
+            value = np.asarray(pick(observation, self.path))
+            if self.choices:
+                _one_hot(self.choices, value.ravel().tolist(), slot)
+            else:
+                slot[:] = value.reshape(len(slot))
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise UserError(
+                f"The observation{self.name and ' ' + self.name} does not fit its space "
+                f"{self.space}: {error!r}. Make observation_space say what is returned."
+            ) from None
 
 
 class Observations:
@@ -59,22 +80,13 @@ class Observations:
     def floats_of(self, frames: np.ndarray) -> np.ndarray:
         return frames.view(np.float32)[..., : self.floats]
 
-    def encode(self, observation: Any, frame: np.ndarray) -> None:
-        """Copy an observation into `frame`, leaving the mask's columns as they are."""
-        floats = frame.view(np.float32)
-        for part in self.parts:
-            try:
-                value = np.asarray(pick(observation, part.path)).reshape(-1)
-                if part.kind == "choices":
-                    _one_hot(part.space, value, floats[part.columns])
-                    continue
-                into = frame[4 * self.floats :] if part.kind == "byte_picture" else floats
-                into[part.columns] = value.reshape(part.columns.stop - part.columns.start)
-            except (KeyError, IndexError, TypeError, ValueError) as error:
-                raise UserError(
-                    f"The observation{part.name and ' ' + part.name} does not fit its space "
-                    f"{part.space}: {error!r}. Make observation_space say what is returned."
-                ) from None
+    def slots(self, frame: np.ndarray) -> list[tuple[Part, np.ndarray]]:
+        """Each part, with the view of `frame` that holds it."""
+        floats, picture_bytes = frame.view(np.float32), frame[4 * self.floats :]
+        return [
+            (part, (picture_bytes if part.kind == "byte_picture" else floats)[part.columns])
+            for part in self.parts
+        ]
 
     def _end_of(self, *kinds: Kind) -> int:
         return max((part.columns.stop for part in self.parts if part.kind in kinds), default=0)
@@ -121,11 +133,10 @@ def _kind(path: Path, part: Space[Any]) -> Kind:
     return "bits" if isinstance(part, spaces.MultiBinary) or part.dtype == np.bool_ else "numbers"
 
 
-def _one_hot(space: Space[Any], value: np.ndarray, into: np.ndarray) -> None:
-    into[:] = 0
-    sizes, first = categories(space) or ((), ())
+def _one_hot(choices: list[tuple[int, int]], values: list[int], into: np.ndarray) -> None:
+    into.fill(0)
     at = 0
-    for chosen, size, start in zip(value.tolist(), sizes, first, strict=True):
+    for chosen, (size, start) in zip(values, choices, strict=True):
         if not 0 <= chosen - start < size:
             raise ValueError(f"{chosen} is out of range")
         into[at + int(chosen - start)] = 1

@@ -13,7 +13,7 @@ from drlcli.base.errors import UserError
 from drlcli.base.processes import usable_cores
 from drlcli.envs import classic
 from drlcli.envs.adapter import GymnasiumEnvs
-from drlcli.envs.batch import Envs, Spaces
+from drlcli.envs.batch import Envs, Frame, Spaces
 from drlcli.envs.building import Blueprint
 from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_step
 
@@ -81,7 +81,7 @@ class Task:
         actions, layout = self.spaces.actions, self.spaces.observations
         masked, seconds = False, []
         for _ in range(5):
-            layout.encode(observation, np.zeros(layout.frame_width, layout.dtype))
+            Frame(self.spaces, np.zeros(layout.frame_width, layout.dtype)).write(observation)
             row = np.zeros(actions.width, np.float32)
             if info.get(MASK_KEY) is not None and actions.logits:
                 masked, ends = True, np.cumsum(actions.choices)[:-1]

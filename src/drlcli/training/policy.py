@@ -11,7 +11,8 @@ from torch import nn
 
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
-from drlcli.envs.batch import Spaces
+from drlcli.envs.batch import Frame, Spaces
+from drlcli.envs.observations import Observations
 from drlcli.envs.parts import leaves, nest, pick
 from drlcli.nets.encoder import Seen
 from drlcli.nets.model import Design, Model
@@ -98,15 +99,13 @@ class Policy:
 
     def _frames(self, obs: Any, mask: Any, again: bool) -> np.ndarray:
         """With `again`, the observation that was last acted on is not stacked a second time."""
-        layout = self.model.spaces.observations
+        spaces, layout = self.model.spaces, self.model.spaces.observations
         frames = np.zeros((layout.frames, layout.frame_width), layout.dtype)
-        first = layout.parts[0]
-        if layout.frames > 1 and np.ndim(pick(obs, first.path)) > len(first.space.shape or ()):
-            for index, frame in enumerate(frames):  # the caller has stacked them
-                parts = (_frame_of(obs, path, index) for path, _ in leaves(layout.space))
-                self.model.spaces.encode(nest(layout.space, parts), mask, frame)
+        if stack := _unstacked(layout, obs):
+            for frame, observation in zip(frames, stack, strict=True):
+                Frame(spaces, frame).write(observation, mask)
             return frames
-        self.model.spaces.encode(obs, mask, frames[-1])
+        Frame(spaces, frames[-1]).write(obs, mask)
         if again and self._recent is not None and (self._recent[-1] == frames[-1]).all():
             return self._recent
         frames[:-1] = frames[-1] if self._recent is None else self._recent[1:]
@@ -114,16 +113,24 @@ class Policy:
 
     def _see(self, frames: np.ndarray, mask: Any) -> Seen:
         spaces = self.model.spaces
-        if not np.isfinite(spaces.observations.floats_of(frames)).all():
-            raise UserError("The observation holds a NaN or an infinity.")
         seen = self.model.see(torch.from_numpy(frames.reshape(1, -1)))
         if mask is None:
             return seen
         return seen._replace(legal=torch.from_numpy(spaces.actions.encode_mask(mask))[None])
 
 
-def _frame_of(stacked: Any, path: tuple[str | int, ...], index: int) -> Any:
+def _unstacked(layout: Observations, obs: Any) -> list[Any]:
+    """The single observations in `obs`, if the caller has stacked them along a first axis."""
+    if layout.frames == 1:
+        return []
     try:
-        return pick(stacked, path)[index]
-    except (KeyError, IndexError):
-        return None  # a dropped part; `encode` names any other
+        stacks = {part.path: np.asarray(pick(obs, part.path)) for part in layout.parts}
+    except (KeyError, IndexError, TypeError, ValueError):
+        return []  # writing it says what is wrong
+    if any(stacks[p.path].shape != (layout.frames, *(p.space.shape or ())) for p in layout.parts):
+        return []
+    paths = [path for path, _ in leaves(layout.space)]
+    return [
+        nest(layout.space, (stacks[path][index] if path in stacks else None for path in paths))
+        for index in range(layout.frames)
+    ]
