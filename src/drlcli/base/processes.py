@@ -37,11 +37,7 @@ class Worker:
         our_answers, their_answers = os.pipe()
         their_lifeline, self._lifeline = os.pipe()
         theirs = (their_calls, their_answers, their_lifeline)
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, *map(str, theirs), *sys.path],
-            stdin=subprocess.DEVNULL,
-            pass_fds=theirs,
-        )
+        self._process = self._start(theirs)
         for descriptor in theirs:
             os.close(descriptor)
         self._calls, self._answers = os.fdopen(our_calls, "wb"), os.fdopen(our_answers, "rb")
@@ -82,6 +78,10 @@ class Worker:
         self._process.kill()
         self._process.wait()
         os.close(self._lifeline)
+
+    def _start(self, theirs: tuple[int, ...]) -> Any:
+        command = [sys.executable, "-c", _BOOT, *map(str, theirs), *sys.path]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=theirs)
 
     def _write(self, message: bytes) -> None:
         with suppress(BrokenPipeError):  # `receive` says why

@@ -1,9 +1,82 @@
-"""A sweep's folder."""
+"""A sweep's folder: `sweep.json`, and an ordinary run folder for each member."""
 
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-SWEEP = "sweep.json"
+from drlcli.base.errors import UserError
+from drlcli.base.files import write_text
+from drlcli.training import folder as run_folder
+
+SWEEP, LOG = "sweep.json", "log.txt"
+ONLY = "run"
+"""The name of the member of a sweep in which nothing varies."""
+_LONGEST_VALUE, _LONGEST_NAME = 48, 200  # in bytes; file systems take 255
 
 
 def is_sweep(folder: Path) -> bool:
     return (folder / SWEEP).is_file()
+
+
+def refuse_if_taken(folder: Path) -> None:
+    if is_sweep(folder):
+        raise UserError(
+            f"{folder} already holds a sweep. Go on with "
+            f"`drl resume {run_folder.shell_word(folder)}`, or choose another hydra.sweep.dir."
+        )
+    if any(folder.glob(f"**/{run_folder.CONFIG}")):
+        raise UserError(f"{folder} already holds runs. Choose another hydra.sweep.dir.")
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    write_text(folder / SWEEP, json.dumps(record, indent=2) + "\n")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads((folder / SWEEP).read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read {folder / SWEEP}: {error}. Each run in the folder can still be resumed."
+        ) from None
+    return record
+
+
+def name_for(varied: Sequence[tuple[str, str]], taken: set[str]) -> str:
+    """A folder's name, such as `algo.gamma=0.9,seed=1`. It is added to `taken`."""
+    pairs = (f"{_plain(key)}={_plain(value)}" for key, value in varied)
+    name = stem = ",".join(pairs).encode()[:_LONGEST_NAME].decode(errors="ignore") or ONLY
+    number = 1
+    while name.lower() in taken:  # some file systems ignore case
+        number += 1
+        name = f"{stem}-{number}"
+    taken.add(name.lower())
+    return name
+
+
+def _plain(text: str) -> str:
+    """The end is kept, since that is where paths differ."""
+    plain = re.sub(r"[^\w.+-]+", "_", text).strip("_")
+    return plain.encode()[-_LONGEST_VALUE:].decode(errors="ignore")
+
+
+def write_member(folder: Path, written: dict[str, Any]) -> None:
+    """With its settings on the disk, running a member is the same as resuming it."""
+    run_folder.write_config(run_folder.make(folder, numbered=False), written)
+
+
+def unfinished(folders: Iterable[Path]) -> list[Path]:
+    return [each for each in folders if run_folder.read_result(each)["status"] != "finished"]
+
+
+def record_failure(folder: Path, cause: str, details: str) -> None:
+    """Leaves alone a run that has finished, or that another process is writing."""
+    with suppress(UserError, OSError), run_folder.locked(folder):
+        with (folder / LOG).open("a", encoding="utf-8") as log:
+            print(details, file=log)
+        result = run_folder.read_result(folder)
+        if result["status"] != "finished":
+            run_folder.write_result(folder, result | {"status": "failed", "error": cause})

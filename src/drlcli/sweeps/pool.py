@@ -1,14 +1,16 @@
 """A pool of warm worker processes, in which one job's death costs only that job."""
 
+import os
 import select
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from drlcli.base.errors import UserError
 from drlcli.base.processes import Worker, WorkerDied, WorkerError
+from drlcli.sweeps.forking import ForkedWorker, can_fork
 
-Job = TypeVar("Job")
-_NO_JOB: Any = object()
+Job = TypeVar("Job", bound=Callable[[], Any])
 
 
 class Done(NamedTuple, Generic[Job]):
@@ -18,34 +20,38 @@ class Done(NamedTuple, Generic[Job]):
 
 
 class _Caller:
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.call = function
+    def call(self, job: Callable[[], Any]) -> Any:
+        return job()
 
 
 class Pool:
-    def __init__(self, function: Callable[[Any], Any], size: int) -> None:
-        self._build, self._size = lambda: _Caller(function), size
+    """A job is anything that can be pickled and called. Workers start when they are needed."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
         self._idle: list[Worker] = []
         self.busy: dict[Worker, Any] = {}
 
-    def run(self, jobs: Iterable[Job], on_wait: Callable[[], bool]) -> Iterator[Done[Job]]:
+    def run(
+        self, jobs: Iterable[Job], on_wait: Callable[[], bool] = lambda: True
+    ) -> Iterator[Done[Job]]:
         """Yields jobs as they end. A job is taken from `jobs` only when a worker is free for it.
 
-        `on_wait` is called several times a second; once it returns False, no more jobs start.
+        `on_wait` is called several times a second. Once it returns False, no more jobs start, and
+        the runs under way are asked to save and stop.
         """
         waiting = iter(jobs)
         while True:
             going = on_wait()
-            while (
-                going
-                and len(self.busy) < self._size
-                and (job := next(waiting, _NO_JOB)) is not _NO_JOB
-            ):
-                worker = self._idle.pop() if self._idle else Worker("A worker", self._build)
+            while going and len(self.busy) < self.size and (job := next(waiting, None)) is not None:
+                worker = self._idle.pop() if self._idle else self._new_worker()
                 worker.send("call", job)
                 self.busy[worker] = job
             if not self.busy:
                 return
+            if not going:  # again each time, since a run heeds it only once it has been built
+                for worker in self.busy:
+                    os.kill(worker.pid, signal.SIGTERM)
             for worker in select.select(list(self.busy), [], [], 0.25)[0]:
                 yield self._collect(worker)
 
@@ -53,6 +59,9 @@ class Pool:
         for worker in (*self._idle, *self.busy):
             worker.close()
         self._idle, self.busy = [], {}
+
+    def _new_worker(self) -> Worker:
+        return (ForkedWorker if can_fork() else Worker)("A worker", _Caller)
 
     def _collect(self, worker: Worker) -> Done[Any]:
         job = self.busy.pop(worker)

@@ -4,9 +4,11 @@ import os
 import struct
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -79,24 +81,35 @@ class EventWriter:
             ) from None
 
 
-def read_curves(folder: Path) -> dict[str, list[Point]]:
-    """Every curve of a run, by its tag. It skips the checksums, which are slow to check."""
+def _records(path: Path) -> list[bytes]:
+    """Those that are whole. It skips the checksums, which are slow to check."""
+    data, at, records = path.read_bytes(), 0, []
+    while at + 12 <= len(data):  # a record: its length, a checksum, itself, a checksum
+        start = at + 12
+        at = start + struct.unpack_from("<Q", data, at)[0] + 4
+        if at <= len(data) and at - 4 > start:  # a power cut can leave zeros
+            records.append(data[start : at - 4])
+    return records
+
+
+def read_curves(folder: Path, only: str = "") -> dict[str, list[Point]]:
+    """A run's curves by their tags: all of them, or, much sooner, `only` one."""
     curves: dict[str, list[Point]] = defaultdict(list)
-    earlier = 0.0
-    for path in _files(folder):
-        data, at, began, seconds = path.read_bytes(), 0, None, 0.0
-        while at + 12 <= len(data):  # a record: its length, a checksum, itself, a checksum
-            start = at + 12
-            at = start + struct.unpack_from("<Q", data, at)[0] + 4
-            if at > len(data):
-                break
-            event = Event.FromString(data[start : at - 4])
-            began = began or event.wall_time
-            seconds = event.wall_time - began
-            for value in event.summary.value:
-                if value.HasField("simple_value"):
-                    curves[value.tag].append(
-                        Point(event.step, value.simple_value, earlier + seconds)
-                    )
-        earlier += seconds
+    earlier, wanted = 0.0, only.encode()
+    for records in filter(None, map(_records, _files(folder))):
+        with suppress(DecodeError):  # what comes before the damage still holds
+            began = Event.FromString(records[0]).wall_time
+            for event in (Event.FromString(record) for record in records if wanted in record):
+                seconds = earlier + event.wall_time - began
+                for value in event.summary.value:
+                    if only in ("", value.tag) and value.HasField("simple_value"):
+                        curves[value.tag].append(Point(event.step, value.simple_value, seconds))
+            earlier += Event.FromString(records[-1]).wall_time - began
     return dict(curves)
+
+
+def last_step(folder: Path) -> int:
+    """How far a run has logged. It may be running."""
+    with suppress(IndexError, OSError, DecodeError):
+        return int(Event.FromString(_records(_files(folder)[-1])[-1]).step)
+    return 0

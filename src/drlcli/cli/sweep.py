@@ -1,0 +1,97 @@
+"""`drl train -m`, and `drl resume` of a sweep."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from drlcli.base.errors import say
+from drlcli.config import overrides
+from drlcli.config.command_line import CommandLine
+from drlcli.config.composing import Composer
+from drlcli.config.overrides import Override
+from drlcli.sweeps import members, planning, report
+from drlcli.sweeps.comparing import compare
+from drlcli.sweeps.launching import Launch
+from drlcli.sweeps.results import read_runs
+from drlcli.training import folder as run_folder
+
+_ROWS_SHOWN = 20
+
+
+def start_sweep(command: CommandLine) -> int:
+    swept, composer = planning.swept_keys(command.words), Composer(command)
+    first = next(overrides.combinations(swept))
+    with closing(Launch(composer, first)) as launch:
+        plan = planning.plan(composer, swept)
+        destination = composer.job(first).sweep
+        if not destination.numbered:
+            members.refuse_if_taken(destination.folder)
+        # The machine that submits jobs need not have their GPU or compiler.
+        here = {} if launch.local else {"device": "cpu", "compile": False}
+        kinds = (kind._replace(written=kind.written | here) for kind in plan.kinds)
+        planning.try_out(launch.pool, kinds)
+
+        sweep = run_folder.make(destination.folder.absolute(), destination.numbered)
+        with run_folder.locked(sweep):
+            members.refuse_if_taken(sweep)
+            for member in plan.members:
+                members.write_member(sweep / member.name, member.written())
+            names = [member.name for member in plan.members]
+            members.write_record(sweep, {**launcher_record(command, first), "members": names})
+            return _finish(launch, sweep, [sweep / name for name in names])
+
+
+def resume_sweep(folder: Path, words: Sequence[str]) -> int:
+    sweep = folder.absolute()
+    record, typed = members.read_record(sweep), overrides.single(words)
+    changes = [each for each in typed if not each.key.startswith(_LAUNCHER)]
+    with run_folder.locked(sweep), closing(_launch_again(record, typed)) as launch:
+        if "search" in record:
+            from drlcli.cli.tune import resume_search
+
+            return resume_search(launch, sweep, record, changes)
+        # Deleting a member's folder takes it out of the sweep.
+        folders = [sweep / name for name in record["members"] if (sweep / name).is_dir()]
+        if changes:
+            planning.revise(folders, changes)
+        return _finish(launch, sweep, folders)
+
+
+_LAUNCHER = ("hydra/launcher", "hydra.launcher.")
+
+
+def launcher_record(command: CommandLine, typed: Sequence[Override]) -> dict[str, Any]:
+    """What it takes to launch in the same way again."""
+    return {
+        "config_dir": command.config_dir and str(command.config_dir),
+        "config_name": command.config_name,
+        "launcher": {key: value for key, value in typed if key.startswith(_LAUNCHER)},
+    }
+
+
+def _launch_again(record: dict[str, Any], typed: Sequence[Override]) -> Launch:
+    given = {key: value for key, value in typed if key.startswith(_LAUNCHER)}
+    launcher = given if "hydra/launcher" in given else record["launcher"] | given
+    command = CommandLine([], [], True, None, "train", None)
+    if record["config_dir"] and Path(record["config_dir"]).is_dir():
+        command = command._replace(
+            config_dir=Path(record["config_dir"]), config_name=record["config_name"]
+        )
+    return Launch(Composer(command), [Override(*pair) for pair in launcher.items()])
+
+
+def _finish(launch: Launch, sweep: Path, folders: Sequence[Path]) -> int:
+    word = run_folder.shell_word(sweep)
+    if left := members.unfinished(folders):
+        workers = report.counted(min(launch.pool.size, len(left)), "worker")
+        how = f"on {workers}" if launch.local else f"through {launch.name}"
+        done = f" ({len(folders) - len(left):,} done before)" if len(left) < len(folders) else ""
+        say(f"{report.counted(len(left), 'run')}{done} {how} -> {word}")
+        launch.run(sweep, left)
+    print(report.as_text(compare(read_runs(folders)), _ROWS_SHOWN))
+    print(f"\nSaved in {word}\n\nNext:")
+    if left := members.unfinished(left):
+        print(f"  drl resume {word}")
+    print(f"  drl board {word}\n  drl compare {word} plot=curves.png")
+    return 1 if left else 0

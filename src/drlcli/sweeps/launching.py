@@ -1,0 +1,108 @@
+"""Handing a sweep's members to a Hydra launcher: the pool, joblib, submitit or any other.
+
+Each job is told only its folder, where its settings already lie. So a job that a scheduler starts
+a second time goes on from its checkpoint.
+"""
+
+import copy
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext
+from omegaconf import DictConfig, read_write
+
+from drlcli.base.errors import UserError, missing_extra, say
+from drlcli.base.processes import usable_cores
+from drlcli.config import overrides
+from drlcli.config.composing import Composer
+from drlcli.config.overrides import Override
+from drlcli.sweeps.pool import Pool
+from drlcli.sweeps.running import run_member
+from drlcli.training.folder import shell_word
+
+_EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
+
+
+class Launch:
+    """`pool` is the launcher's own if it is `local`, and otherwise serves to try settings out."""
+
+    def __init__(self, composer: Composer, typed: Sequence[Override]) -> None:
+        self.name = str(dict(typed).get("hydra/launcher", "the launcher"))
+        library = self.name.partition("_")[0]
+        if library in _EXTRAS and not find_spec(f"hydra_plugins.hydra_{library}_launcher"):
+            raise missing_extra(f"hydra/launcher={self.name}", _EXTRAS[library])
+        self._config = copy.deepcopy(composer.hydra_config(typed))
+        self._context = HydraContext(composer.loader, Callbacks(self._config))
+        self._launcher = self._instantiate()
+        own: Pool | None = getattr(self._launcher, "pool", None)
+        self.local, self.pool = own is not None, own or Pool(usable_cores())
+
+    def run(self, sweep: Path, folders: Sequence[Path]) -> None:
+        """How each member ended is in its folder."""
+        with read_write(self._config.hydra):
+            self._config.hydra.sweep.dir = str(sweep)
+        jobs = [[f"hydra.sweep.subdir='{folder.name}'", *_placing(sweep)] for folder in folders]
+        if self.local:
+            self._launcher.launch(jobs, initial_job_idx=0)
+            return
+        self.pool.close()
+        try:
+            self._instantiate().launch(jobs, initial_job_idx=0)  # its paths lie in `sweep`
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(
+                "Stopped. Jobs in a scheduler's queue go on. Finish what is left with:\n"
+                f"  drl resume {shell_word(sweep)}"
+            ) from None
+        except Exception as error:
+            say(f"{self.name} stopped early: {error}")
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _instantiate(self) -> Launcher:
+        try:
+            return Plugins.instance().instantiate_launcher(self._context, _task, self._config)
+        except (HydraException, RuntimeError, ImportError) as error:
+            cause = error.__cause__
+            raise cause if isinstance(cause, UserError) else UserError(str(error)) from None
+
+
+def _placing(sweep: Path) -> list[str]:
+    return [f"hydra.sweep.dir={overrides.written(str(sweep))}", "hydra.output_subdir=null"]
+
+
+def _task(_: DictConfig) -> None:
+    with _saving_before_requeue(), suppress(UserError):
+        run_member(Path(HydraConfig.get().runtime.output_dir))
+
+
+@contextmanager
+def _saving_before_requeue() -> Iterator[None]:
+    """submitit exits at once on SLURM's warning, so the warning is held until the run has saved."""
+    requeue, warned = signal.getsignal(signal.SIGUSR2), False
+    if not callable(requeue):
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        nonlocal warned
+        warned = True
+        signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGUSR2, stop)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if warned:
+            requeue(signal.SIGUSR2, None)
+        raise
+    finally:
+        signal.signal(signal.SIGUSR2, requeue)

@@ -1,0 +1,110 @@
+"""From a command line to a sweep's members, all checked before a folder is made."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from drlcli.base.errors import UserError
+from drlcli.config import overrides
+from drlcli.config.composing import Composer
+from drlcli.config.overrides import Override, Swept
+from drlcli.config.runs import checked_changes, stored_settings
+from drlcli.config.settings_tree import Tree, run_settings
+from drlcli.maths.schedules import Linear
+from drlcli.sweeps import members
+from drlcli.sweeps.pool import Pool
+from drlcli.training import folder as run_folder
+from drlcli.training import session
+from drlcli.training.settings import RunSettings
+
+
+class Planned(NamedTuple):
+    name: str
+    settings: str
+    """As JSON, which takes a tenth of a tree's memory."""
+
+    def written(self) -> Tree:
+        tree: Tree = json.loads(self.settings)
+        return tree
+
+
+class TryOut(NamedTuple):
+    """A pool's job that builds a run and drops it."""
+
+    name: str
+    written: Tree
+
+    def __call__(self) -> None:
+        session.try_out(run_settings(self.written))
+
+
+class Plan(NamedTuple):
+    members: list[Planned]
+    kinds: list[TryOut]
+    """One member of each kind that could fail to build where the others do not."""
+
+
+def swept_keys(words: Iterable[str]) -> list[Swept]:
+    """Of a key that is given twice, the later holds."""
+    swept = {each.key: each for each in map(overrides.parse, words)}
+    for key, values in swept.values():
+        if key.startswith("hydra") and len(values) != 1:
+            raise UserError(f"{key} holds for the whole sweep. Give it one value.")
+    return list(swept.values())
+
+
+def as_member(settings: RunSettings) -> Tree:
+    """There is a worker on each core already."""
+    written = settings.as_written()
+    return written | {"threads": 1} if settings.threads == "auto" else written
+
+
+def plan(composer: Composer, swept: list[Swept]) -> Plan:
+    varying = {key for key, values in swept if len(values) > 1}
+    planned: list[Planned] = []
+    kinds: dict[str, TryOut] = {}
+    taken: set[str] = set()
+    for typed in overrides.combinations(swept):
+        varied = [(key, overrides.written(value)) for key, value in typed if key in varying]
+        name = members.name_for(varied, taken)
+        try:
+            settings = composer.job(typed).settings
+        except UserError as error:
+            raise _refused(name, error) from None
+        written = as_member(settings)
+        planned.append(Planned(name, json.dumps(written)))
+        kinds.setdefault(_kind(settings), TryOut(name, written))
+    return Plan(planned, list(kinds.values()))
+
+
+def _kind(settings: RunSettings) -> str:
+    shapes = {key: value for key, value in settings.algo if not isinstance(value, float | Linear)}
+    rest = settings.env, settings.net, settings.init, settings.device, settings.compile
+    return repr((shapes, rest))
+
+
+def try_out(pool: Pool, kinds: Iterable[TryOut]) -> None:
+    """It is done in the workers, so that what it loads is there for the first members."""
+    for job, _, error in pool.run(kinds):
+        if error:
+            raise _refused(job.name, error)
+
+
+def _refused(name: str, error: Exception) -> UserError:
+    where = "" if name == members.ONLY else f" The fault is in {name}"
+    return UserError(f"{str(error).rstrip()}\nNothing was started.{where}")
+
+
+def revise(folders: Sequence[Path], typed: Sequence[Override]) -> None:
+    """Changes every member's settings or none. They are on the disk, so they outlast a kill."""
+    revised: list[tuple[Path, str]] = []
+    for folder in folders:
+        with run_folder.locked(folder):
+            settings = stored_settings(folder, typed)
+            if checked_changes(run_folder.read_config(folder), settings, folder):
+                revised.append((folder, json.dumps(as_member(settings))))
+    for folder, written in revised:
+        with run_folder.locked(folder):
+            run_folder.write_result(folder, run_folder.read_result(folder) | {"status": "pending"})
+            run_folder.write_config(folder, json.loads(written))

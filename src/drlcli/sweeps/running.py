@@ -1,0 +1,130 @@
+"""Running a sweep's members, each with its own log, under one progress display."""
+
+import gc
+import os
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from drlcli.base.errors import UserError, say
+from drlcli.config.runs import resume_run
+from drlcli.sweeps.members import LOG, record_failure
+from drlcli.sweeps.pool import Pool
+from drlcli.training.events import last_step
+from drlcli.training.folder import read_config
+from drlcli.training.interrupts import Interrupted, stop_requests
+from drlcli.training.loop import Pruner
+from drlcli.training.progress import open_display
+from drlcli.training.session import Extras, Run
+
+
+def run_member(folder: Path, prune: Pruner | None = None) -> Run:
+    """Starts it, or goes on with it. A failure is recorded in its folder, and raised in brief."""
+    try:
+        with _printing_to(folder / LOG):
+            return resume_run(folder, (), Extras(prune=prune, quiet=True))
+    except UserError as error:
+        cause = details = str(error)
+    except (Exception, SystemExit) as error:
+        cause, details = f"{type(error).__name__}: {error}", traceback.format_exc()
+    finally:
+        gc.collect(1)  # a run's cycles hold large arrays, but too few objects to set off a pass
+    record_failure(folder, cause, details)
+    raise UserError(cause)
+
+
+@contextmanager
+def _printing_to(path: Path) -> Iterator[None]:
+    """By descriptor, so that what native code prints goes there too."""
+
+    def point(stdout: int, stderr: int) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+
+    with path.open("ab") as log, os.fdopen(os.dup(1)) as out, os.fdopen(os.dup(2)) as err:
+        point(log.fileno(), log.fileno())
+        try:
+            yield
+        finally:
+            point(out.fileno(), err.fileno())
+
+
+class Member(NamedTuple):
+    """A pool's job. It returns whether the run came to its end."""
+
+    folder: Path
+
+    def __call__(self) -> bool:
+        try:
+            run_member(self.folder)
+        except KeyboardInterrupt:
+            return False
+        return True
+
+
+def run_members(pool: Pool, sweep: Path, folders: Sequence[Path]) -> list[Exception | None]:
+    """Returns each one's error, if it had one."""
+    errors: dict[Path, Exception | None] = {}
+    with stop_requests() as stop, closing(_Progress(pool, folders)) as progress:
+
+        def on_wait() -> bool:
+            if not stop.signal_number:
+                progress.show()
+            return not stop.signal_number
+
+        for (folder,), _, error in pool.run(map(Member, folders), on_wait):
+            errors[folder] = error
+            progress.ended(folder, failed=error is not None)
+            if error:
+                note_failure(folder, error)
+    if stop.signal_number:
+        raise Interrupted(sweep, stop.signal_number)
+    return [errors[folder] for folder in folders]
+
+
+def note_failure(folder: Path, error: Exception) -> None:
+    if type(error) is not UserError:  # the worker had no chance to
+        record_failure(folder, str(error), str(error))
+    say(f"{folder.name} failed: {error}")
+
+
+class _Progress:
+    """Counts steps rather than runs, so that it also moves while a few long ones train."""
+
+    def __init__(self, pool: Pool, folders: Sequence[Path]) -> None:
+        self._pool, self._began = pool, time.monotonic()
+        self._first = {folder: last_step(folder) for folder in folders}
+        self._left = {
+            folder: max(_total_steps(folder) - first, 1) for folder, first in self._first.items()
+        }
+        self._steps = self._ended = self._failed = 0
+        self._display = open_display(sum(self._left.values()), "steps")
+
+    def ended(self, folder: Path, failed: bool) -> None:
+        self._steps += self._left[folder]
+        self._ended += 1
+        self._failed += failed
+
+    def show(self) -> None:
+        steps = self._steps
+        for (folder,) in self._pool.busy.values():
+            steps += min(max(last_step(folder) - self._first[folder], 0), self._left[folder])
+        failed = f", {self._failed} failed" if self._failed else ""
+        note = f"{self._ended:,}/{len(self._left):,} runs{failed}"
+        self._display.show(steps, note, steps / (time.monotonic() - self._began))
+
+    def close(self) -> None:
+        self._display.close()
+
+
+def _total_steps(folder: Path) -> int:
+    try:
+        return int(read_config(folder)["total_steps"])
+    except (UserError, KeyError, TypeError, ValueError):
+        return 1  # the member will fail, and say why
