@@ -1,16 +1,31 @@
-"""The plain attributes of a user's environment: what it may carry from one episode to the next."""
+"""What a user's environment may carry from one episode to the next, as JSON.
+
+The objects and containers that a new environment is made of are its *parts*. Every new copy has
+them at the same paths, so they are restored in place and referred to by path, and what shared an
+object before still does. Whatever is made later is saved by value, if it is plain data.
+"""
 
 import base64
-from collections import deque
-from collections.abc import Iterator
+import itertools
+import random
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, Space
 
 _LIBRARIES = ("gymnasium", "ale_py")
-_MOST_ITEMS = 10_000
-_CONTAINERS = {"list": list, "tuple": tuple, "set": set}
+_STATEFUL_WRAPPERS = "gymnasium.wrappers.stateful_reward"
+_MOST_ITEMS, _DEEPEST = 10_000, 5
+_CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, deque, dict, Counter)}
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_FILLED = (list, set, deque, dict, np.ndarray, *_GENERATORS)
+_CONTENT = ""
+"""The one entry of a part that is filled, where an object has an entry for each attribute."""
 
 
 class _NotPlain(Exception):
@@ -20,78 +35,141 @@ class _NotPlain(Exception):
 def foreign_layers(env: Env[Any, Any]) -> list[Any]:
     """The environment and its wrappers, but for those that a reset is known to clear."""
     inner = foreign_layers(env.env) if hasattr(env, "env") and env is not env.unwrapped else []
-    return inner if type(env).__module__.partition(".")[0] in _LIBRARIES else [*inner, env]
+    module = type(env).__module__
+    cleared = module.partition(".")[0] in _LIBRARIES and module != _STATEFUL_WRAPPERS
+    return inner if cleared else [*inner, env]
 
 
-def snapshot(layers: list[Any]) -> dict[str, Any]:
-    """The attributes that can be written as JSON, by their path."""
-    found = {}
-    for path, value in _attributes(layers):
-        try:
-            found[path] = _encode(value)
-        except _NotPlain:
-            continue
-    return found
+class Attributes:
+    def __init__(self, layers: list[Any]) -> None:
+        self._parts: dict[str, Any] = {}
+        self._paths: dict[int, str] = {}
+        found = [(str(index), layer) for index, layer in enumerate(layers)]
+        for _ in range(_DEEPEST):
+            level, found = found, []
+            for path, part in level:
+                if id(part) not in self._paths and len(self._parts) < _MOST_ITEMS:
+                    self._parts[path], self._paths[id(part)] = part, path
+                    members = itertools.islice(_members(part), _MOST_ITEMS)
+                    found += [(f"{path}.{name}", each) for name, each in members if _is_part(each)]
+        self._initial = {path: self._entries(part) for path, part in self._parts.items()}
 
+    def changes(self) -> dict[str, dict[str, Any]]:
+        """For each part, the entries that are not as they first were."""
+        changes = {}
+        for path, part in self._parts.items():
+            entries, initial = self._entries(part), self._initial[path]
+            if changed := {k: v for k, v in entries.items() if k not in initial or initial[k] != v}:
+                changes[path] = changed
+        return changes
 
-def put_back(layers: list[Any], saved: dict[str, Any]) -> None:
-    for path, encoded in saved.items():
-        layer, *parents, name = path.split(".")
-        owner = layers[int(layer)]
-        for parent in parents:
-            owner = getattr(owner, parent, None)
-        if hasattr(owner, "__dict__"):
-            vars(owner)[name] = _decode(encoded, vars(owner).get(name))
+    def put_back(self, changes: dict[str, dict[str, Any]]) -> None:
+        for path, entries in changes.items():
+            for name, encoded in entries.items():
+                if name == _CONTENT:
+                    _fill(self._parts[path], self._decode(encoded))
+                else:
+                    vars(self._parts[path])[name] = self._decode(encoded)
 
+    def _entries(self, part: Any) -> dict[str, Any]:
+        entries = {}
+        if isinstance(part, _FILLED):
+            with suppress(_NotPlain):
+                entries[_CONTENT] = self._content(part, _DEEPEST)
+        elif not isinstance(part, Enum | tuple):
+            for name, value in vars(part).items():
+                with suppress(_NotPlain):
+                    entries[name] = self._encode(value, _DEEPEST)
+        return entries
 
-def _attributes(owners: list[Any]) -> Iterator[tuple[str, Any]]:
-    def within(owner: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-        for name, value in vars(owner).items():
-            yield f"{path}.{name}", value
-            is_part = hasattr(value, "__dict__") and not isinstance(value, Env | Space | type(np))
-            if depth and is_part and not callable(value):
-                yield from within(value, f"{path}.{name}", depth - 1)
+    def _encode(self, value: Any, depth: int) -> Any:
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if id(value) in self._paths:
+            return {"part": self._paths[id(value)]}
+        if isinstance(value, Iterable) and type(value) not in (np.ndarray, *_CONTAINERS.values()):
+            raise _NotPlain  # it would come back as its base class
+        return self._content(value, depth)
 
-    for index, owner in enumerate(owners):
-        yield from within(owner, str(index), depth=2)
-
-
-def _encode(value: Any, depth: int = 4) -> Any:
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if isinstance(value, np.random.Generator):
-        return {"generator": _encode(value.bit_generator.state)}
-    if isinstance(value, np.random.RandomState):
-        return {"legacy_generator": _encode(value.get_state(legacy=False))}
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind not in "biuf" or value.size > 100 * _MOST_ITEMS:
+    def _content(self, value: Any, depth: int) -> dict[str, Any]:
+        if isinstance(value, _GENERATORS):
+            kind = next(kind for kind in _GENERATORS if isinstance(value, kind))
+            return {kind.__name__: self._encode(_state_of(value), _DEEPEST)}
+        if isinstance(value, np.ndarray | np.generic):
+            if value.dtype.kind not in "biuf" or value.size > 100 * _MOST_ITEMS:
+                raise _NotPlain
+            shape = list(value.shape) if isinstance(value, np.ndarray) else None
+            return {"array": [base64.b64encode(value.tobytes()).decode(), value.dtype.str, shape]}
+        kinds = [name for name, kind in _CONTAINERS.items() if isinstance(value, kind)]
+        if not kinds or not depth or len(value) > _MOST_ITEMS:
             raise _NotPlain
-        shape = list(value.shape) if isinstance(value, np.ndarray) else None
-        return {"array": [base64.b64encode(value.tobytes()).decode(), value.dtype.str, shape]}
-    if type(value) not in (list, tuple, set, dict, deque) or len(value) > _MOST_ITEMS or not depth:
-        raise _NotPlain
-    items = map(list, value.items()) if isinstance(value, dict) else value
-    return {type(value).__name__: [_encode(item, depth - 1) for item in items]}
+        items = itertools.chain(*value.items()) if isinstance(value, dict) else value
+        longest = [value.maxlen] if isinstance(value, deque) else []
+        return {kinds[-1]: longest + [self._encode(item, depth - 1) for item in items]}
+
+    def _decode(self, encoded: Any) -> Any:
+        if not isinstance(encoded, dict):
+            return encoded
+        ((kind, content),) = encoded.items()
+        if kind == "part":
+            return self._parts[content]
+        if kind == "array":
+            data, dtype, shape = content
+            array = np.frombuffer(base64.b64decode(data), dtype).reshape(shape or ()).copy()
+            return array[()] if shape is None else array
+        if kind not in _CONTAINERS:
+            return _generator(kind, self._decode(content))
+        items = [self._decode(item) for item in content]
+        if kind == "deque":
+            return deque(items[1:], items[0])
+        if issubclass(_CONTAINERS[kind], dict):
+            return _CONTAINERS[kind](dict(zip(items[::2], items[1::2], strict=True)))
+        return _CONTAINERS[kind](items)
 
 
-def _decode(encoded: Any, current: Any = None) -> Any:
-    """A generator in `current` is reused, since other objects may share it."""
-    if not isinstance(encoded, dict):
-        return encoded
-    ((kind, content),) = encoded.items()
-    if kind == "generator":
-        generator = current if isinstance(current, np.random.Generator) else np.random.default_rng()
-        generator.bit_generator.state = _decode(content)
-        return generator
-    if kind == "legacy_generator":
-        legacy = current if isinstance(current, np.random.RandomState) else np.random.RandomState()
-        legacy.set_state(_decode(content))
-        return legacy
-    if kind == "array":
-        data, dtype, shape = content
-        array = np.frombuffer(base64.b64decode(data), dtype).reshape(shape or ()).copy()
-        return array[()] if shape is None else array
-    items = [_decode(item) for item in content]
-    if kind == "deque":
-        return deque(items, getattr(current, "maxlen", None))
-    return dict(items) if kind == "dict" else _CONTAINERS[kind](items)
+def _is_part(value: Any) -> bool:
+    if isinstance(value, Env | Space | ModuleType) or callable(value):
+        return False
+    return isinstance(value, (tuple, *_FILLED)) or hasattr(value, "__dict__")
+
+
+def _members(part: Any) -> Iterable[tuple[object, Any]]:
+    """Each with a name that it has in every new copy of the environment."""
+    if isinstance(part, Enum):
+        return type(part).__members__.items()
+    if isinstance(part, list | tuple | deque | dict):
+        return enumerate(part.values() if isinstance(part, dict) else part)
+    return () if isinstance(part, _FILLED) else vars(part).items()
+
+
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    legacy = isinstance(generator, np.random.RandomState)
+    return generator.get_state(legacy=False) if legacy else generator.getstate()
+
+
+def _generator(kind: str, state: Any) -> Any:
+    if kind == "Random":
+        return _set_state(random.Random(), state)
+    bits = getattr(np.random, state["bit_generator"])()
+    legacy = kind == "RandomState"
+    return _set_state((np.random.RandomState if legacy else np.random.Generator)(bits), state)
+
+
+def _set_state(generator: Any, state: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    else:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+    return generator
+
+
+def _fill(part: Any, content: Any) -> None:
+    if isinstance(part, _GENERATORS):
+        _set_state(part, _state_of(content))
+    elif isinstance(part, np.ndarray):
+        part[...] = content
+    else:
+        part.clear()
+        (part.update if isinstance(part, dict | set) else part.extend)(content)

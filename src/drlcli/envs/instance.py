@@ -62,7 +62,7 @@ class Instance:
         self._actions = bytearray()
         self._reset(seeded=True)
         self._anchor: dict[str, Any] = {"episode": 0, "attributes": {}}
-        self._initial = attributes.snapshot(self._foreign)
+        self._attributes = attributes.Attributes(self._foreign)
 
     def step(self, action: np.ndarray) -> None:
         if self._foreign:
@@ -96,12 +96,15 @@ class Instance:
 
     def replay(self, state: dict[str, Any]) -> bool:
         """Bring a new instance to an exported state. False if the environment did not follow."""
-        if state["anchor"]["episode"]:
-            self._episode = state["anchor"]["episode"]
-            attributes.put_back(self._foreign, state["anchor"]["attributes"])
-            self._drop_anchor()
-        for action in state["actions"].reshape(-1, self._spaces.actions.width):
-            self.step(action)
+        try:
+            if state["anchor"]["episode"]:
+                self._episode = state["anchor"]["episode"]
+                self._attributes.put_back(state["anchor"]["attributes"])
+                self._drop_anchor()
+            for action in state["actions"].reshape(-1, self._spaces.actions.width):
+                self.step(action)
+        except Exception:  # in other states the old actions may be illegal
+            return False
         return bool(self._checksum == state["checksum"])
 
     def restart_after(self, episode: int) -> None:
@@ -109,9 +112,7 @@ class Instance:
         self._drop_anchor()
 
     def _drop_anchor(self) -> None:
-        now = attributes.snapshot(self._foreign)
-        changed = {path: value for path, value in now.items() if self._initial.get(path) != value}
-        self._anchor = {"episode": self._episode, "attributes": changed}
+        self._anchor = {"episode": self._episode, "attributes": self._attributes.changes()}
         self._actions.clear()
         self._checksum = self._steps = 0
         self._reset(seeded=True)
