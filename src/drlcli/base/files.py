@@ -1,6 +1,7 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,19 +14,27 @@ PARTIAL = ".partial"
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write. It takes the place of `path` once it is safely on the disk."""
-    partial = path.with_name(path.name + PARTIAL)
+    # A folder, so that a library's own temporary files are cleared away too, even after a kill.
+    scratch = path.with_name(path.name + PARTIAL)
+    partial = scratch / path.name
     try:
+        scratch.mkdir(exist_ok=True)
         yield partial
+        partial.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
         _sync(partial)
         partial.replace(path)
         _sync(path.parent)
     except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
-            "Free some space, or check the folder and its permissions."
-        ) from None
+        raise cannot_write(path, error) from None
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def cannot_write(path: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
+        "Free some space, or check the folder and its permissions."
+    )
 
 
 def write_text(path: Path, text: str) -> None:

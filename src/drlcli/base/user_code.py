@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from drlcli.base.errors import UserError, did_you_mean
 
 
@@ -76,4 +78,5 @@ def _import_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        cloudpickle.register_pickle_by_value(module)  # a worker could not import it by this name
     return sys.modules[name]

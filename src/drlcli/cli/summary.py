@@ -16,4 +16,4 @@ def print_summary(run: Run) -> None:
         print(f"Score: {run.eval_return:,.5g} ± {spread:,.3g} over {episodes} greedy episodes.")
     print(f"Saved in {folder}\n\nNext:")
     print(f"  drl board {folder}\n  drl eval {folder}")
-    print(f"  drl resume {folder} total_steps={2 * result['steps']}")
+    print(f"  drl resume {folder} {run.extension}")

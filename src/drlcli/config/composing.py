@@ -5,6 +5,8 @@ the result, which is some ten times as quick for each job of a sweep, and lets v
 wrong key.
 """
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +27,7 @@ from drlcli.base.errors import UserError
 from drlcli.config import choices, user_files
 from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
-from drlcli.config.overrides import Override, written
+from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, overridden, run_settings
 from drlcli.training.settings import RunSettings
 
@@ -56,15 +58,14 @@ class Composer:
             search_path.append("command-line", f"user://{command.config_dir}")
             self._folders.append(command.config_dir)
         self.loader = ConfigLoaderImpl(search_path)
-        self._from_files = [
-            each for path in command.files for each in user_files.as_overrides(path)
-        ]
+        self._written: dict[str, Any] = {}
+        for path in command.files:
+            self._written |= user_files.entries(path)
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Tree]] = {}
 
     def job(self, typed: Sequence[Override]) -> Job:
-        for_hydra, from_files, values = self._sorted(typed)
-        _, base = self._compose(for_hydra)
-        tree = overridden(overridden(base, from_files), values)
+        told, layers = self._sorted(typed)
+        tree = functools.reduce(overridden, layers, self._compose(told)[1])
         templates = tree.pop("hydra")
         with _explained():
             resolved: Any = OmegaConf.to_container(
@@ -83,47 +84,29 @@ class Composer:
         """The whole of what Hydra composes, with its `hydra` node."""
         return self._compose(self._sorted(typed)[0])[0]
 
-    def _sorted(
-        self, typed: Sequence[Override]
-    ) -> tuple[list[str], list[Override], list[Override]]:
-        """What Hydra is to be told; then the values from files, and those that were typed."""
-        from_files = self._file_choices({key for key, _ in typed})
+    def _sorted(self, typed: Sequence[Override]) -> tuple[list[str], list[list[Override]]]:
+        """What Hydra is to be told; and the values to lay over its answer: files', then typed."""
+        layers = user_files.beneath(typed, self._written, self._folders), list(typed)
+        import_path = str(dict(itertools.chain(*layers)).get("env.import_path", Path.cwd()))
         told: dict[str, str] = {}
-        layers: tuple[list[Override], list[Override]] = [], []
-        import_path = dict([*from_files, *typed]).get("env.import_path", Path.cwd())
-        for overrides, values in zip((from_files, typed), layers, strict=True):
-            for key, value in overrides:
+        values: list[list[Override]] = [[], []]
+        for layer, kept in zip(layers, values, strict=True):
+            for key, value in layer:
                 if key == "env":
-                    told[key], env_id = choices.environment(value, self._folders, str(import_path))
-                    values += [Override("env.id", env_id)] if env_id else []
+                    told[key], env_id = choices.environment(value, self._folders, import_path)
+                    kept += [Override("env.id", env_id)] if env_id else []
                 elif key == "preset":
                     told[key] = choices.preset(value, self._folders)
                 elif key in ("algo", "net"):
                     told[key] = choices.option(key, value, self._folders)
-                elif key in ("hydra.run.dir", "hydra.sweep.dir"):
-                    values.append(Override(key, value))
-                elif key.startswith("hydra"):
-                    told[key] = written(value)
-                elif "." not in key and options(key, self._folders):
+                elif key.startswith("hydra") and key not in FOLDERS:
+                    # So deep a key is an entry of a mapping, such as hydra.job.env_set.NAME.
+                    told["++" * (key.count(".") > 2) + key] = written(value)
+                elif key.isidentifier() and options(key, self._folders):
                     told[f"+{key}"] = choices.option(key, value, self._folders)
                 else:
-                    values.append(Override(key, value))
-        return [f"{key}={value}" for key, value in told.items()], *layers
-
-    def _file_choices(self, typed_keys: set[str]) -> list[Override]:
-        """A run's `config.yaml` names its algorithm and environment as `algo.name` and `env.id`."""
-        overrides: list[Override] = []
-        for key, value in self._from_files:
-            if key == "env.id":
-                key = "env"
-            if key == "algo.name" and choices.find("algo", value, self._folders):
-                key = "algo"
-            if key == "algo._target_" and "algo" not in dict(overrides):
-                overrides.append(Override("algo", "own"))
-            replaced = key in typed_keys or (key == "algo._target_" and "algo" in typed_keys)
-            if not replaced:
-                overrides.append(Override(key, value))
-        return overrides
+                    kept.append(Override(key, value))
+        return [f"{key}={value}" for key, value in told.items()], values
 
     def _compose(self, told: list[str]) -> tuple[DictConfig, Tree]:
         if tuple(told) not in self._composed:

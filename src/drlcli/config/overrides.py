@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,6 +14,7 @@ from hydra.errors import HydraException
 from drlcli.base.errors import UserError
 
 MOST_JOBS = 100_000
+FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 EPSILON = "algo.ε"
 """Which setting this is depends on the algorithm."""
 _SPELLINGS = {"algo.γ": "algo.gamma", "algo.α": "algo.alpha", "algo.β": "algo.beta"}
@@ -37,7 +39,16 @@ def parse(word: str) -> Swept:
     key = key.strip().lstrip("+")  # a new key needs no +, and a typo gains nothing by one
     if not (equals and key) or key.startswith("~"):
         raise UserError(f"Cannot read '{word}'. Write settings as key=value, or key=null for none.")
-    return Swept(_SPELLINGS.get(key, key), _values(key, text.strip()))
+    text = text.strip()
+    is_path = key in FOLDERS or (key == "init" and Path(text).exists())
+    if is_path and text and text[0] not in "'\"":  # 007 is a name, and a=1,b=2 is one folder
+        return Swept(key, [text])
+    return Swept(spelled(key), _values(key, text))
+
+
+def spelled(key: str) -> str:
+    """The key that another spelling stands for."""
+    return _SPELLINGS.get(key, key)
 
 
 def single(words: Iterable[str]) -> list[Override]:

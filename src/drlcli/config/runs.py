@@ -7,16 +7,18 @@ from typing import Any
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.config import command_line, overrides
-from drlcli.config.overrides import Override
-from drlcli.config.settings_tree import Tree, overridden, run_settings
+from drlcli.config.overrides import Override, written
+from drlcli.config.settings_tree import lr_is_idle, overridden, run_settings
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
 from drlcli.training import session
-from drlcli.training.folder import flattened, read_config
+from drlcli.training.folder import flattened, read_config, shell_word
 from drlcli.training.session import PYTHON_NET, Extras, Run
 from drlcli.training.settings import RunSettings
 
 _LAST_BITS = ("device", "compile", "precision", "threads")
+_EFFECTS = dict.fromkeys(_LAST_BITS, " The last bits will differ from an unbroken run's.")
+_EFFECTS["total_steps"] = " Schedules stretch over the new total."
 _FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers", "env.import_path")
 _MOVABLE_CODE = ("env.id", "net.module", "algo._target_")
 
@@ -50,32 +52,35 @@ def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings
 
 
 def resume_run(folder: Path, words: Sequence[str], extras: Extras) -> Run:
-    def revise(checkpointed: Tree | None) -> RunSettings:
-        settings = stored_settings(folder, overrides.single(words))
+    settings = stored_settings(folder, overrides.single(words))
+    with session.reopened(folder) as checkpoint:
         # Comparing with the checkpoint also catches an edit to config.yaml.
-        _check_changes(checkpointed or read_config(folder), settings, folder)
-        return settings
+        before = checkpoint["settings"] if checkpoint else read_config(folder)
+        changes = _changes(run_settings(before, type(settings.algo)), settings, folder)
+        if checkpoint and "total_steps" in changes and settings.total_steps < checkpoint["steps"]:
+            raise UserError(
+                f"total_steps={settings.total_steps}: the run has taken {checkpoint['steps']:,} "
+                "steps already. Give the new total, not the steps to add."
+            )
+        for key, (was, now) in changes.items():
+            if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
+                say(f"{key}: {written(was)} -> {written(now)}.{_EFFECTS.get(key, '')}")
+        return session.resume(settings, folder, checkpoint, bool(changes), extras)
 
-    return session.resume(folder, revise, extras)
 
-
-def _check_changes(before: Tree, settings: RunSettings, folder: Path) -> None:
-    old, new = flattened(before), flattened(settings.as_written())
-    changed = {
+def _changes(before: RunSettings, after: RunSettings, folder: Path) -> dict[str, tuple[Any, Any]]:
+    """Each setting that differs, with its old and new values. Refuses those that must not."""
+    old, new = flattened(before.as_written()), flattened(after.as_written())
+    changes = {
         key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
     }
-    for key, (was, now) in changed.items():
+    for key, (was, now) in changes.items():
         moved = key in _MOVABLE_CODE and _moved(was, now)
-        if not (key.startswith(_FREE + _LAST_BITS) or moved or _is_dial(key, was, settings)):
+        if not (key.startswith(_FREE + _LAST_BITS) or moved or _is_dial(key, was, after)):
             raise _cannot_change(key, folder)
-    for key, (was, now) in changed.items():
-        effect = ""
-        if key == "total_steps":
-            effect = " Schedules stretch over the new total."
-        elif key in _LAST_BITS:
-            effect = " The last bits will differ from an unbroken run's."
-        if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
-            say(f"{key}: {was} -> {now}.{effect}")
+    if "algo.lr" in changes and lr_is_idle(new):
+        raise UserError("algo.lr would change nothing, as α and β are set too. Change those.")
+    return changes
 
 
 def _is_dial(key: str, was: Any, settings: RunSettings) -> bool:
@@ -95,5 +100,5 @@ def _moved(was: Any, now: Any) -> bool:
 def _cannot_change(key: str, folder: Path) -> UserError:
     return UserError(
         f"{key} cannot change in the middle of a run. To start another run from this one's "
-        f"weights, use `drl train init={folder} ...`."
+        f"weights, use `drl train init={shell_word(folder)} ...`."
     )

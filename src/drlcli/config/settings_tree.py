@@ -27,6 +27,12 @@ def overridden(tree: Tree, overrides: Sequence[Override]) -> Tree:
     return tree
 
 
+def lr_is_idle(flat: dict[str, Any]) -> bool:
+    """Whether α and β both have values of their own, as when only `lr` is edited in config.yaml."""
+    step_sizes = [flat[key] for key in ("algo.alpha", "algo.beta") if key in flat]
+    return "algo.lr" in flat and bool(step_sizes) and flat["algo.lr"] not in step_sizes
+
+
 def _put(tree: Tree, key: str, value: Any) -> None:
     *groups, name = key.split(".")
     for group in groups:
@@ -43,7 +49,8 @@ def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
     target = tree["algo"].get("_target_") if isinstance(tree.get("algo"), dict) else None
     if not isinstance(target, str):
         raise UserError(
-            "algo._target_ names no class. Start your YAML with `defaults: [ppo, _self_]`."
+            "algo._target_ names no class. Start an algorithm's YAML with "
+            "`defaults: [ppo, _self_]`, and a main one with `defaults: [train, _self_]`."
         )
     settings = getattr(user_code.load(target), "Settings", None)
     if not (isinstance(settings, type) and issubclass(settings, AlgoSettings)):
@@ -53,8 +60,8 @@ def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
     return settings
 
 
-def run_settings(tree: Tree) -> RunSettings:
-    algo_class = algo_settings_class(tree)
+def run_settings(tree: Tree, algo_class: type[AlgoSettings] | None = None) -> RunSettings:
+    algo_class = algo_class or algo_settings_class(tree)
     algo_keys = tuple(key for key, _ in described(algo_class, "algo."))
     other_keys = tuple(key for key, _ in described(RunSettings))
     algo = validated(algo_class, tree["algo"], "algo.", other_keys)

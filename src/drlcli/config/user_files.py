@@ -1,5 +1,6 @@
 """Reading users' YAML, for Hydra and for `drl train settings.yaml`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from hydra.plugins.config_source import ConfigLoadError, ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from drlcli.base.errors import UserError
-from drlcli.config.overrides import Override
-from drlcli.training.folder import broken_yaml
+from drlcli.base.errors import UserError, say
+from drlcli.config import choices
+from drlcli.config.overrides import Override, spelled
+from drlcli.config.settings_tree import lr_is_idle
+from drlcli.training.folder import broken_yaml, flattened
 
 _GROUPS_OF_SETTINGS = ("algo", "env", "net", "eval", "stop", "log", "checkpoint")
 
@@ -49,7 +52,7 @@ class UserSource(FileConfigSource):
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", content, header)
 
 
-def as_overrides(path: Path) -> list[Override]:
+def entries(path: Path) -> dict[str, Any]:
     """A settings file means what its entries would mean if they were typed."""
     tree: Any = OmegaConf.to_container(read(path)[1])
     if "defaults" in tree:
@@ -57,10 +60,32 @@ def as_overrides(path: Path) -> list[Override]:
             f"{path} has a defaults list, so give it to Hydra: "
             f"--config-dir {path.parent} --config-name {path.stem}"
         )
-    overrides = []
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
-        if key in _GROUPS_OF_SETTINGS and isinstance(value, dict):
-            overrides += [Override(f"{key}.{name}", inner) for name, inner in value.items()]
+        if key == "hydra" and isinstance(value, dict):
+            flat |= flattened(value, "hydra.")
+        elif key in _GROUPS_OF_SETTINGS and isinstance(value, dict | None):
+            flat |= {spelled(f"{key}.{name}"): inner for name, inner in (value or {}).items()}
         else:
-            overrides.append(Override(str(key), value))
-    return overrides
+            flat[spelled(str(key))] = value
+    if lr_is_idle(flat) and ("algo.beta" in flat or "algo._target_" in flat):
+        say(f"{path}: algo.lr has no effect, as α and β are set too.")
+    return flat
+
+
+def beneath(
+    typed: Sequence[Override], written: dict[str, Any], folders: Sequence[Path]
+) -> list[Override]:
+    """What is left of files' entries once what was typed has won."""
+    chosen, left = dict(typed), dict(written)
+    # A run's config.yaml names its algorithm, and holds settings that are that algorithm's alone.
+    name = left.get("algo.name")
+    if algo := choices.find("algo", name, folders) or ("own" if "algo._target_" in left else None):
+        if str(chosen.get("algo", algo)).lower() != algo.lower():
+            raise UserError(
+                f"The file's algo settings are for {name or algo}, not {chosen['algo']}. "
+                "Leave out algo=, or take name and _target_ out of the file."
+            )
+        left = {"algo": algo} | left
+    replaced = {*chosen, *(("net.hidden", "net.activation") if "net" in chosen else ())}
+    return [Override(key, value) for key, value in left.items() if key not in replaced]

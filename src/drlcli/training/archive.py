@@ -49,6 +49,8 @@ def load(path: Path) -> dict[str, Any]:
         intact = metadata["crc32"] == _checksum(text, arrays)
     except (SafetensorError, KeyError, ValueError, TypeError):
         intact, version = False, FORMAT
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error}. Check its permissions.") from None
     if version > FORMAT:
         raise UserError(f"{path} has format {version}, from a newer drl. Upgrade drl to open it.")
     if not intact:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from drlcli.base.errors import UserError
+from drlcli.base.errors import NotFinite, UserError
 from drlcli.base.processes import Worker
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
@@ -142,7 +142,11 @@ class Asynchronous:
     def _reported(self) -> list[Worker]:
         ready = select.select(self._workers, [], [])[0]
         for worker in ready:
-            report: Report = worker.receive()
+            try:
+                report: Report = worker.receive()
+            except NotFinite as error:
+                error.step = None  # it counts that worker's steps alone
+                raise
             self.steps += report.steps
             for tag, value in report.curves.items():
                 of_episodes = tag in ("train/return", "train/episode_length")

@@ -1,23 +1,29 @@
 """A run's `checkpoints/` folder."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from drlcli.base.errors import UserError, say
+from drlcli.base.files import PARTIAL, cannot_write
 from drlcli.training import archive
+from drlcli.training.folder import CHECKPOINTS
 
 
 class Checkpoints:
     def __init__(self, run: Path) -> None:
-        self.folder = run / "checkpoints"
+        self.folder = run / CHECKPOINTS
 
     def save(self, state: dict[str, Any], steps: int, keep: int) -> None:
-        self.folder.mkdir(exist_ok=True)
+        try:
+            self.folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise cannot_write(self.folder, error) from None
+        for left_by_a_kill in self.folder.glob(f"*{PARTIAL}"):
+            shutil.rmtree(left_by_a_kill)
         archive.save(self.folder / f"step_{steps:012d}.safetensors", state)
-        kept = self._newest_first()[:keep]
-        for path in self.folder.iterdir():  # with what a kill left half written
-            if path not in kept and path.name.startswith(("step_", ".tmp")):
-                path.unlink()
+        for path in self._newest_first()[keep:]:
+            path.unlink()
 
     def newest(self) -> dict[str, Any] | None:
         """The newest that is intact, or None if the run has made none."""

@@ -14,7 +14,7 @@ import yaml
 from drlcli.base.errors import UserError
 from drlcli.base.files import write_text
 
-CONFIG, RESULT = "config.yaml", "result.json"
+CONFIG, RESULT, CHECKPOINTS = "config.yaml", "result.json", "checkpoints"
 POLICY, BEST_POLICY = "policy.safetensors", "best.safetensors"
 
 
@@ -34,7 +34,7 @@ def make(path: Path, numbered: bool) -> Path:
 
 
 def refuse_if_taken(folder: Path) -> None:
-    if (folder / CONFIG).exists():
+    if any((folder / name).exists() for name in (CONFIG, POLICY, CHECKPOINTS)):
         raise UserError(
             f"{folder} already holds a run. Go on with `drl resume {shell_word(folder)}`, "
             "or choose another folder."

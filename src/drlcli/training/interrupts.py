@@ -2,26 +2,32 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from drlcli.training.folder import shell_word
 
+_ECHO_SECONDS = 0.5
+"""`timeout`, `make` and the like pass on a signal that the whole process group has had already."""
+
 
 class Interrupted(KeyboardInterrupt):
-    """The run was stopped by a signal, and saved."""
+    """The run was stopped by a signal."""
 
-    def __init__(self, folder: Path, signal_number: int) -> None:
-        super().__init__(folder, signal_number)
-        self.folder, self.signal_number = folder, signal_number
+    def __init__(self, folder: Path, signal_number: int, saved: bool = True) -> None:
+        super().__init__(folder, signal_number, saved)
+        self.folder, self.signal_number, self.saved = folder, signal_number, saved
 
     def __str__(self) -> str:
-        return f"Stopped and saved. Go on with:\n  drl resume {shell_word(self.folder)}"
+        how = "and saved. Go on" if self.saved else "at once. Go on from the last checkpoint"
+        return f"Stopped {how} with:\n  drl resume {shell_word(self.folder)}"
 
 
 class StopRequest:
     signal_number = 0
+    made_at = 0.0
 
 
 @contextmanager
@@ -33,9 +39,10 @@ def stop_requests() -> Iterator[StopRequest]:
         return
 
     def note(number: int, _: object) -> None:
-        if request.signal_number == number == signal.SIGINT:
+        if not request.signal_number:
+            request.signal_number, request.made_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() > request.made_at + _ECHO_SECONDS:
             raise KeyboardInterrupt
-        request.signal_number = number
 
     before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -36,7 +36,7 @@ class Agent:
     def __init__(self, recipe: Recipe, seed: int) -> None:
         settings, spaces = recipe.settings, recipe.task.spaces
         algo, runtime = settings.algo, runtime_of(settings)
-        start = read_policy(Path(settings.init).expanduser()) if settings.init else None
+        start = read_policy(Path(settings.init)) if settings.init else None
 
         def build_model(design: Design) -> Model:
             torch.manual_seed(derive(settings.seed, "weights"))

@@ -175,6 +175,7 @@ class Loop:
             raise diverged("A weight")
         self.record.seconds = self.seconds
         state: dict[str, Any] = {
+            "steps": steps,
             "settings": self.settings.as_written(),
             "driver": export_state(self.driver),
             "record": asdict(self.record),

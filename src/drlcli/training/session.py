@@ -1,9 +1,10 @@
 """Starting a run, or going on with one: from settings to a finished folder."""
 
 import platform
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import drlcli
 from drlcli.algos.setup import AsynchronousSettings
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
-from drlcli.base.state import restore_state
+from drlcli.base.state import State, restore_state
 from drlcli.envs.building import Blueprint
 from drlcli.envs.task import Task
 from drlcli.training import folder as run_folder
@@ -20,10 +21,10 @@ from drlcli.training import runtime
 from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.evaluation import Evaluator
 from drlcli.training.events import EventWriter
-from drlcli.training.interrupts import stop_requests
+from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.learner import Driver, Learner, Recipe
 from drlcli.training.loop import Loop, Pruner, Record
-from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
+from drlcli.training.policy import NetBuilder, Policy, load_weights, model_of, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
 
@@ -54,6 +55,13 @@ class Run:
     def policy(self) -> Policy:
         return Policy(model_of(read_policy(self.dir), self.net))
 
+    @property
+    def extension(self) -> str:
+        """The override with which `drl resume` would train on."""
+        ended_by = self.result["ended_by"]
+        more_steps = f"total_steps={2 * self.result['steps']}"
+        return f"{ended_by}=null" if ended_by.startswith("stop.") else more_steps
+
     def __fspath__(self) -> str:
         return str(self.dir)
 
@@ -74,6 +82,12 @@ def recipe_for(settings: RunSettings, extras: Extras) -> Recipe:
     return Recipe(runtime.decide(settings, task.spaces), task, net)
 
 
+def try_out(settings: RunSettings) -> None:
+    """Raises what a start would, short of training or making a folder."""
+    with ExitStack() as stack:
+        _build(stack, settings, Extras(), fresh=True)
+
+
 def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -> Run:
     """The folder is made only once everything has been built, so a mistake leaves none."""
     if not numbered:
@@ -86,29 +100,45 @@ def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -
         return _train(stack, recipe, driver, folder, None, extras)
 
 
+@contextmanager
+def reopened(folder: Path) -> Iterator[State | None]:
+    """Keeps other writers out of a run, and yields its newest checkpoint if it has one."""
+    with run_folder.locked(folder):
+        yield Checkpoints(folder).newest()
+
+
 def resume(
-    folder: Path, revise: Callable[[dict[str, Any] | None], RunSettings], extras: Extras
+    settings: RunSettings, folder: Path, checkpoint: State | None, changed: bool, extras: Extras
 ) -> Run:
-    """`revise` gives the settings to go on with, from those that the checkpoint was made under."""
+    """Goes on with a reopened run. `changed` says whether its settings are other than they were."""
     folder = folder.absolute()
-    with ExitStack() as stack:
-        written = run_folder.read_config(folder)
-        stack.enter_context(run_folder.locked(folder))
-        state = Checkpoints(folder).newest()
-        settings, result = revise(state and state["settings"]), run_folder.read_result(folder)
-        if result["status"] == "finished" and settings.as_written() == written:
-            say(f"This run has finished. To extend it, add total_steps={2 * result['steps']}.")
-            return Run(folder, result, result["eval_return"], extras.net)
-        recipe, driver = _build(stack, settings, extras, fresh=state is None)
-        if state:
-            restore_state(driver, state.pop("driver"))
-        if not extras.quiet:
-            say(
-                f"Resuming at step {driver.steps:,}."
-                if state
-                else "No checkpoint yet: starting over."
+    result = run_folder.read_result(folder)
+    if result["status"] == "finished":
+        run = Run(folder, result, result["eval_return"], extras.net)
+        if not changed:
+            say(f"This run has finished. To extend it, add {run.extension}.")
+            return run
+        if checkpoint is None:
+            raise UserError(
+                f"{folder} has finished, and its checkpoints are gone. To start another run from "
+                f"its weights, use `drl train init={run_folder.shell_word(folder)} ...`."
             )
-        return _train(stack, recipe, driver, folder, state, extras)
+        # The final evaluation came after the checkpoint, and may have been the best.
+        checkpoint["record"]["best_return"] = result["best_eval_return"]
+    with ExitStack() as stack:
+        recipe, driver = _build(stack, settings, extras, fresh=checkpoint is None)
+        if checkpoint:
+            _restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
+        if not extras.quiet:
+            where = f"Resuming at step {driver.steps:,}."
+            say(where if checkpoint else "No checkpoint yet: starting over.")
+        return _train(stack, recipe, driver, folder, checkpoint, extras)
+
+
+def _restore(driver: Driver, state: State) -> None:
+    remedy = "Undo what has changed in the environment's spaces or in your network."
+    load_weights(driver.agent.model, state["agent"]["model"], remedy)
+    restore_state(driver, state)
 
 
 def _build(
@@ -119,11 +149,8 @@ def _build(
     recipe = recipe_for(settings, extras)
     stack.enter_context(runtime.threads(int(recipe.settings.threads)))
     # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
-    built = (
-        recipe
-        if fresh
-        else recipe._replace(settings=recipe.settings.model_copy(update={"init": None}))
-    )
+    init = settings.init if fresh else None
+    built = recipe._replace(settings=recipe.settings.model_copy(update={"init": init}))
     driver: Driver
     if isinstance(settings.algo, AsynchronousSettings):
         from drlcli.training.asynchronous import Asynchronous
@@ -139,7 +166,7 @@ def _train(
     recipe: Recipe,
     driver: Driver,
     folder: Path,
-    state: dict[str, Any] | None,
+    state: State | None,
     extras: Extras,
 ) -> Run:
     settings, written = recipe.settings, recipe.settings.as_written()
@@ -166,11 +193,17 @@ def _train(
     try:
         ended_by, score = loop.run()
     except BaseException as error:
+        # Ctrl-C also reaches a compiler or a simulator, whose failure is then no news.
+        stopped = isinstance(error, KeyboardInterrupt) or (
+            stop.signal_number and not isinstance(error, UserError)
+        )
         with suppress(UserError):  # a full disk must not hide what went wrong
-            if isinstance(error, KeyboardInterrupt):
+            if stopped:
                 report("interrupted")
             else:
                 report("failed", error=f"{type(error).__name__}: {error}")
+        if stopped and not isinstance(error, Interrupted):
+            raise Interrupted(folder, stop.signal_number or signal.SIGINT, saved=False) from error
         raise
     scored = {"eval_return": score.mean, "eval_return_std": score.std} if score else {}
     result = report(

@@ -1,5 +1,6 @@
 """The settings of a whole run."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
@@ -44,8 +45,9 @@ class CheckpointSettings(Settings):
     """How many checkpoints are kept. The one before the newest is the fallback."""
 
 
-def _text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
+def _absolute(path: Any) -> Any:
+    """A run that starts over may do so from another working folder."""
+    return str(Path(str(path)).expanduser().absolute()) if isinstance(path, str | int) else path
 
 
 class RunSettings(Settings):
@@ -58,7 +60,7 @@ class RunSettings(Settings):
     """Every random stream of the run comes from it."""
     total_steps: Count
     """Environment steps to train for. The last rollout is finished, so it may be a few more."""
-    init: Annotated[str, BeforeValidator(_text)] | None
+    init: Annotated[str, BeforeValidator(_absolute)] | None
     """A run whose weights and normalisers to start from."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     """auto, cpu or cuda. auto takes a GPU for pictures and wide networks."""
