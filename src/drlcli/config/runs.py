@@ -54,18 +54,26 @@ def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings
 def resume_run(folder: Path, words: Sequence[str], extras: Extras) -> Run:
     settings = stored_settings(folder, overrides.single(words))
     with session.reopened(folder) as checkpoint:
-        # Comparing with the checkpoint also catches an edit to config.yaml.
-        before = checkpoint["settings"] if checkpoint else read_config(folder)
-        changes = _changes(run_settings(before, type(settings.algo)), settings, folder)
-        if checkpoint and "total_steps" in changes and settings.total_steps < checkpoint["steps"]:
-            raise UserError(
-                f"total_steps={settings.total_steps}: the run has taken {checkpoint['steps']:,} "
-                "steps already. Give the new total, not the steps to add."
-            )
+        changes = checked_changes(settings, folder, checkpoint)
         for key, (was, now) in changes.items():
             if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
                 say(f"{key}: {written(was)} -> {written(now)}.{_EFFECTS.get(key, '')}")
         return session.resume(settings, folder, checkpoint, bool(changes), extras)
+
+
+def checked_changes(
+    settings: RunSettings, folder: Path, checkpoint: dict[str, Any] | None
+) -> dict[str, tuple[Any, Any]]:
+    """What going on with these settings would change, if the run can take it."""
+    # Comparing with the checkpoint also catches an edit to config.yaml.
+    before = checkpoint["settings"] if checkpoint else read_config(folder)
+    changes = _changes(run_settings(before, type(settings.algo)), settings, folder)
+    if checkpoint and "total_steps" in changes and settings.total_steps < checkpoint["steps"]:
+        raise UserError(
+            f"total_steps={settings.total_steps}: the run has taken {checkpoint['steps']:,} "
+            "steps already. Give the new total, not the steps to add."
+        )
+    return changes
 
 
 def _changes(before: RunSettings, after: RunSettings, folder: Path) -> dict[str, tuple[Any, Any]]:

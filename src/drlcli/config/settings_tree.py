@@ -17,14 +17,20 @@ Tree = dict[str, Any]
 def overridden(tree: Tree, overrides: Sequence[Override]) -> Tree:
     tree, typed = copy.deepcopy(tree), {key for key, _ in overrides}
     for key, value in overrides:
-        if key == EPSILON:
-            key = "algo.explore_end" if "explore_end" in tree["algo"] else "algo.clip_eps"
+        key = meant(key, tree)
         _put(tree, key, value)
         if key == "algo.lr":  # what is typed wins over an α or β from a file
             for name in ("alpha", "beta"):
                 if name in tree["algo"] and f"algo.{name}" not in typed:
                     tree["algo"][name] = value
     return tree
+
+
+def meant(key: str, tree: Tree) -> str:
+    """The key itself, unless it is ε."""
+    if key != EPSILON:
+        return key
+    return "algo.explore_end" if "explore_end" in tree["algo"] else "algo.clip_eps"
 
 
 def lr_is_idle(flat: dict[str, Any]) -> bool:

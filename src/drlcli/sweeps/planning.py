@@ -100,10 +100,17 @@ def revise(folders: Sequence[Path], typed: Sequence[Override]) -> None:
     """Changes every member's settings or none. They are on the disk, so they outlast a kill."""
     revised: list[tuple[Path, str]] = []
     for folder in folders:
-        with run_folder.locked(folder):
-            settings = stored_settings(folder, typed)
-            if checked_changes(run_folder.read_config(folder), settings, folder):
-                revised.append((folder, json.dumps(as_member(settings))))
+        settings = stored_settings(folder, typed)
+        if settings == stored_settings(folder):
+            continue
+        with session.reopened(folder) as checkpoint:
+            checked_changes(settings, folder, checkpoint)
+        if not (checkpoint or members.unfinished([folder])):
+            raise UserError(
+                f"{folder} has finished, and its checkpoints are gone, so it cannot go on. "
+                "Move it out of the sweep's folder."
+            )
+        revised.append((folder, json.dumps(as_member(settings))))
     for folder, written in revised:
         with run_folder.locked(folder):
             run_folder.write_result(folder, run_folder.read_result(folder) | {"status": "pending"})
