@@ -18,7 +18,7 @@ _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # unused, and slow t
 def _kernel_cache() -> str:
     # numba only watches a kernel's own file, and would miss an edit to a kernel that it calls.
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\ndef " in source))
     return str(cache_dir("kernels") / digest.hexdigest()[:16])
 
 
@@ -33,9 +33,14 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
+    """It may not allocate. It then needs no reference counts, which cost more than its loops."""
+    return _compile(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
     return _compile(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN still propagates."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})

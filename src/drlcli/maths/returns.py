@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from drlcli.base.kernels import kernel
+from drlcli.base.kernels import allocating_kernel
 
 
-@kernel
+@allocating_kernel
 def discounted_sums(terms: np.ndarray, ended: np.ndarray, discount: float) -> np.ndarray:
     """Σ_k discount^k terms[t+k], cut at each episode's end.
 
@@ -21,7 +21,7 @@ def discounted_sums(terms: np.ndarray, ended: np.ndarray, discount: float) -> np
     return sums
 
 
-@kernel
+@allocating_kernel
 def running_returns(
     reward: np.ndarray, first: np.ndarray, gamma: float, so_far: np.ndarray
 ) -> np.ndarray:

@@ -18,9 +18,8 @@ import torch
 from drlcli.base.cache import cache_dir
 from drlcli.base.errors import UserError, say
 from drlcli.base.files import replacing
+from drlcli.nets import lowering
 from drlcli.nets.recording import Recording
-
-_OPTIONS = {"cpp.use_decompose_tanh": True}  # by exp, which is several times as fast
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def _library(recording: Recording) -> Path:
         torch.__version__,
         machine,
         torch.get_num_threads(),
-        _OPTIONS,
+        Path(lowering.__file__).read_bytes(),
     )
     path = cache_dir("updates") / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.so"
     if not path.exists():
@@ -87,10 +86,10 @@ def _build(recording: Recording, path: Path) -> None:
     started = time.monotonic()
     from torch._inductor import aot_compile
 
-    module = torch.fx.GraphModule(torch.nn.Module(), recording.graph)
+    module = lowering.lower(recording.graph)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        options = {**_OPTIONS, "aot_inductor.output_path": f"{folder}/update.so"}
+        options = {**lowering.OPTIONS, "aot_inductor.output_path": f"{folder}/update.so"}
         try:
             built = aot_compile(module, tuple(recording.inputs), options=options)
         except Exception as error:
