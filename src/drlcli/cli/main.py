@@ -15,6 +15,9 @@ COMMANDS = {
     "train": "Train an agent. With -m, sweep settings on every core.",
     "resume": "Go on with a run or a sweep, exactly where it stopped.",
     "eval": "Score a run's policy, or film it.",
+    "export": "Write a run's policy as an ONNX file.",
+    "tune": "Search for good settings.",
+    "compare": "Rank runs by their settings, with intervals over seeds, and plot them.",
     "board": "Open TensorBoard on your runs.",
     "list": "Show the algorithms, environments and presets.",
 }

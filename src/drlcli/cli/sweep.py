@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from drlcli.base.errors import say
 from drlcli.config import overrides
 from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
-from drlcli.config.overrides import Override
 from drlcli.sweeps import members, planning, report
 from drlcli.sweeps.comparing import compare
-from drlcli.sweeps.launching import Launch
+from drlcli.sweeps.launching import LAUNCHER_KEYS, Launch, launch_again, launcher_record
 from drlcli.sweeps.results import read_runs
 from drlcli.training import folder as run_folder
 
@@ -45,8 +43,8 @@ def start_sweep(command: CommandLine) -> int:
 def resume_sweep(folder: Path, words: Sequence[str]) -> int:
     sweep = folder.absolute()
     record, typed = members.read_record(sweep), overrides.single(words)
-    changes = [each for each in typed if not each.key.startswith(_LAUNCHER)]
-    with run_folder.locked(sweep), closing(_launch_again(record, typed)) as launch:
+    changes = [each for each in typed if not each.key.startswith(LAUNCHER_KEYS)]
+    with run_folder.locked(sweep), closing(launch_again(record, typed)) as launch:
         if "search" in record:
             from drlcli.cli.tune import resume_search
 
@@ -56,29 +54,6 @@ def resume_sweep(folder: Path, words: Sequence[str]) -> int:
         if changes:
             planning.revise(folders, changes)
         return _finish(launch, sweep, folders)
-
-
-_LAUNCHER = ("hydra/launcher", "hydra.launcher.")
-
-
-def launcher_record(command: CommandLine, typed: Sequence[Override]) -> dict[str, Any]:
-    """What it takes to launch in the same way again."""
-    return {
-        "config_dir": command.config_dir and str(command.config_dir),
-        "config_name": command.config_name,
-        "launcher": {key: value for key, value in typed if key.startswith(_LAUNCHER)},
-    }
-
-
-def _launch_again(record: dict[str, Any], typed: Sequence[Override]) -> Launch:
-    given = {key: value for key, value in typed if key.startswith(_LAUNCHER)}
-    launcher = given if "hydra/launcher" in given else record["launcher"] | given
-    command = CommandLine([], [], True, None, "train", None)
-    if record["config_dir"] and Path(record["config_dir"]).is_dir():
-        command = command._replace(
-            config_dir=Path(record["config_dir"]), config_name=record["config_name"]
-        )
-    return Launch(Composer(command), [Override(*pair) for pair in launcher.items()])
 
 
 def _finish(launch: Launch, sweep: Path, folders: Sequence[Path]) -> int:

@@ -3,7 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -49,7 +50,12 @@ class Comparison(NamedTuple):
     apart: list[Apart]
 
 
-def compare(runs: Sequence[Scored | Apart], threshold: float | None = None) -> Comparison:
+def compare(
+    runs: Sequence[Scored | Apart],
+    threshold: float | None = None,
+    names: Mapping[Path, str] | None = None,
+) -> Comparison:
+    """A group is labelled by its settings, unless `names` has a name for its runs."""
     apart = [run for run in runs if isinstance(run, Apart)]
     scored: dict[str, Scored] = {}
     for run in (run for run in runs if isinstance(run, Scored)):
@@ -58,7 +64,7 @@ def compare(runs: Sequence[Scored | Apart], threshold: float | None = None) -> C
         if first is not run:
             apart.append(Apart(run.folder, "repeated", f"same settings and seed as {first.folder}"))
     by_env = _split(scored.values(), lambda run: run.settings["env.id"])
-    return Comparison([_table(each, threshold) for each in by_env], apart)
+    return Comparison([_table(each, threshold, names or {}) for each in by_env], apart)
 
 
 def _split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Scored]]:
@@ -80,7 +86,7 @@ def _identity(run: Scored) -> str:
     return repr(sorted(_compared(run).items()))
 
 
-def _table(runs: list[Scored], threshold: float | None) -> Table:
+def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str]) -> Table:
     env = str(runs[0].settings["env.id"])
     threshold = _usual_threshold(env, runs) if threshold is None else threshold
     parts = _split(runs, _identity)
@@ -92,7 +98,7 @@ def _table(runs: list[Scored], threshold: float | None) -> Table:
     labels, best = _labels([part[0] for part in parts]), order[0]
     groups = [
         Group(
-            labels[i],
+            names.get(parts[i][0].folder, labels[i]),
             parts[i],
             means[i],
             statistics.bootstrap_interval(scores[i])

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
@@ -22,12 +23,14 @@ from omegaconf import DictConfig, read_write
 from drlcli.base.errors import UserError, missing_extra, say
 from drlcli.base.processes import usable_cores
 from drlcli.config import overrides
+from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
 from drlcli.config.overrides import Override
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.running import run_member
 from drlcli.training.folder import shell_word
 
+LAUNCHER_KEYS = ("hydra/launcher", "hydra.launcher.")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
 
 
@@ -73,6 +76,26 @@ class Launch:
         except (HydraException, RuntimeError, ImportError) as error:
             cause = error.__cause__
             raise cause if isinstance(cause, UserError) else UserError(str(error)) from None
+
+
+def launcher_record(command: CommandLine, typed: Sequence[Override]) -> dict[str, Any]:
+    """What it takes to launch in the same way again."""
+    return {
+        "config_dir": command.config_dir and str(command.config_dir),
+        "config_name": command.config_name,
+        "launcher": {key: value for key, value in typed if key.startswith(LAUNCHER_KEYS)},
+    }
+
+
+def launch_again(record: dict[str, Any], typed: Sequence[Override]) -> Launch:
+    given = {key: value for key, value in typed if key.startswith(LAUNCHER_KEYS)}
+    launcher = given if "hydra/launcher" in given else record["launcher"] | given
+    command = CommandLine([], [], True, None, "train", None)
+    if record["config_dir"] and Path(record["config_dir"]).is_dir():
+        command = command._replace(
+            config_dir=Path(record["config_dir"]), config_name=record["config_name"]
+        )
+    return Launch(Composer(command), [Override(*pair) for pair in launcher.items()])
 
 
 def _placing(sweep: Path) -> list[str]:

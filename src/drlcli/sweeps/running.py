@@ -83,15 +83,16 @@ def run_members(pool: Pool, sweep: Path, folders: Sequence[Path]) -> list[Except
             progress.ended(folder, failed=error is not None)
             if error:
                 note_failure(folder, error)
+                say(f"{folder.relative_to(sweep)} failed: {error}")
     if stop.signal_number:
         raise Interrupted(sweep, stop.signal_number)
     return [errors[folder] for folder in folders]
 
 
 def note_failure(folder: Path, error: Exception) -> None:
-    if type(error) is not UserError:  # the worker had no chance to
+    """Records what a worker had no chance to, such as its own death."""
+    if type(error) is not UserError:
         record_failure(folder, str(error), str(error))
-    say(f"{folder.name} failed: {error}")
 
 
 class _Progress:

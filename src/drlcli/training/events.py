@@ -15,7 +15,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from drlcli.base.errors import UserError
-from drlcli.training.folder import flattened
+from drlcli.training.folder import flattened, shell_word
 
 _PREFIX = "events.out.tfevents."
 
@@ -58,7 +58,7 @@ class EventWriter:
             if key not in ("algo._target_", "env.import_path")
             and not key.startswith(("checkpoint.", "log.", "eval."))
         }
-        self._write(step=self._step + 1, summary=hparams_pb(hparams, trial_id=str(folder.name)))
+        self._write(step=self._step + 1, summary=hparams_pb(hparams, trial_id=shell_word(folder)))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._step = step

@@ -1,0 +1,152 @@
+"""Search for good settings with Optuna, on every core. It takes the settings of `drl train`: one
+typed value fixes a key, and key=a,b,c searches those choices. The best trial is scored again on
+fresh seeds, beside the starting settings, and written to best.yaml. `drl resume DIR` goes on with
+a search, and takes trials= and seconds=."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import yaml
+from pydantic import Field
+
+from drlcli.base.errors import UserError, missing_extra, say
+from drlcli.base.fields import Count, Positive, Settings
+from drlcli.base.files import write_text
+from drlcli.cli import options
+from drlcli.config import command_line, overrides
+from drlcli.config.composing import Composer
+from drlcli.config.overrides import Override
+from drlcli.config.validation import validated
+from drlcli.sweeps import members, planning, report
+from drlcli.sweeps.comparing import compare
+from drlcli.sweeps.launching import Launch, launcher_record
+from drlcli.sweeps.results import read_runs
+from drlcli.sweeps.running import run_members
+from drlcli.training import folder as run_folder
+
+if TYPE_CHECKING:
+    from drlcli.sweeps.tuning import Search
+
+USAGE = "drl tune [settings.yaml] [key=value ...]"
+BEST = "best.yaml"
+
+
+class Options(Settings):
+    trials: Count = 50
+    """How many settings to try."""
+    seconds: Positive | None = None
+    """Start no more trials after this long."""
+    seeds: Annotated[Count, Field(le=1000)] = 2
+    """Runs in each trial. Its score is the mean of their final returns."""
+    fresh_seeds: Annotated[Count, Field(le=1000)] = 5
+    """Runs on which the best trial is scored again."""
+    prune: bool = True
+    """Give up a trial whose evaluations fall below the median of those before it."""
+    space: Path | None = None
+    """A YAML file that changes, adds or removes keys of the algorithm's search space."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    _require_optuna()
+    from drlcli.sweeps.space import search_space
+    from drlcli.sweeps.tuning import Search
+
+    command = command_line.parse(arguments)
+    if command.show or command.multirun:
+        raise UserError("-m and --cfg belong to `drl train`. See `drl tune --help`.")
+    own = [word for word in command.words if word.partition("=")[0] in Options.model_fields]
+    chosen, composer = options.parse(Options, own), Composer(command)
+    swept = planning.swept_keys(word for word in command.words if word not in own)
+    typed = [Override(key, values[0]) for key, values in swept if len(values) == 1]
+    job = composer.job(typed)
+    if not job.settings.eval.final_episodes:
+        raise UserError("Trials are ranked by their final score. Set eval.final_episodes above 0.")
+    start = job.settings.as_written()
+    space = search_space(start, chosen.space and chosen.space.expanduser(), swept)
+    search = Search(start, space, **chosen.model_dump(exclude={"space"}))
+
+    folder, numbered = job.sweep
+    if not numbered:
+        members.refuse_if_taken(folder)
+    elif folder.name.endswith("_sweep"):
+        folder = folder.with_name(f"{folder.name.removesuffix('_sweep')}_tune")
+    with closing(Launch(composer, typed)) as launch:
+        _require_pool(launch)
+        first = planning.TryOut(members.ONLY, planning.as_member(job.settings))
+        planning.try_out(launch.pool, [first])
+        folder = run_folder.make(folder.absolute(), numbered)
+        with run_folder.locked(folder):
+            members.refuse_if_taken(folder)
+            return _finish(launch, folder, launcher_record(command, typed), search)
+
+
+def resume_search(
+    launch: Launch, folder: Path, record: dict[str, Any], changes: Sequence[Override]
+) -> int:
+    _require_optuna()
+    from drlcli.sweeps.tuning import Search
+
+    _require_pool(launch)
+    for key, _ in changes:
+        if key not in ("trials", "seconds", "fresh_seeds"):
+            raise UserError(
+                f"{key} cannot change in the middle of a search, though trials, seconds and "
+                "fresh_seeds can. Start another with `drl tune`."
+            )
+    changed = validated(Options, dict(changes)).model_dump(exclude_unset=True)
+    return _finish(launch, folder, record, Search(**record["search"] | changed))
+
+
+def _require_optuna() -> None:
+    if not find_spec("optuna"):
+        raise missing_extra("`drl tune`", "tune")
+
+
+def _require_pool(launch: Launch) -> None:
+    if not launch.local:
+        raise UserError(
+            "`drl tune` runs on the pool of one machine, so leave hydra/launcher out. "
+            "On a cluster, submit the command itself as one job with many cores."
+        )
+
+
+def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search) -> int:
+    from drlcli.sweeps import tuning
+
+    members.write_record(folder, record | {"search": search._asdict()})
+    word = run_folder.shell_word(folder)
+    size = f"{report.counted(search.trials, 'trial')} of {report.counted(search.seeds, 'seed')}"
+    say(f"Searching {', '.join(search.space)}: {size} -> {word}")
+    study = tuning.run_search(launch.pool, folder, search)
+    trial, drawn = tuning.best_trial(study)
+    best = search.settings(drawn)
+    write_text(folder / BEST, yaml.safe_dump(best, sort_keys=False, allow_unicode=True))
+
+    # The best trial's own score is flattered by the luck that made it the best.
+    fresh = range(search.seeds, search.seeds + search.fresh_seeds)
+    contenders = {f"trial_{trial.number:04d}": best, "start": search.start}
+    runs = {
+        run: name.replace("_", " ")
+        for name, settings in contenders.items()
+        for run in search.runs(folder / "fresh" / name, settings, fresh)
+    }
+    if left := members.unfinished(runs):
+        say("Scoring the best trial, and the starting settings, on fresh seeds.")
+        run_members(launch.pool, folder, left)
+
+    counts = ", ".join(f"{count} {state}" for state, count in tuning.tally(study).items())
+    print(f"Trials: {counts}. The best, number {trial.number}, scored {trial.value:,.5g} with")
+    print(*(f"  {key}={overrides.written(value)}" for key, value in drawn), sep="\n")
+    print(f"\nOn fresh seeds:\n{report.as_text(compare(read_runs(runs), names=runs))}")
+    print(f"\nSaved in {word}\n\nNext:\n  drl train {run_folder.shell_word(folder / BEST)}")
+    print(f"  drl board {word}\n  drl resume {word} trials={2 * search.trials}")
+    return 1 if members.unfinished(list(runs)[: search.fresh_seeds]) else 0
+
+
+def describe(arguments: Sequence[str]) -> str:
+    return options.usage(USAGE, __doc__, Options)

@@ -1,0 +1,115 @@
+"""A search space: which settings `drl tune` varies, and how."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from omegaconf import OmegaConf
+from optuna import Trial
+from pydantic import model_validator
+
+from drlcli.base.errors import UserError
+from drlcli.base.fields import Number, Settings
+from drlcli.config import overrides, user_files
+from drlcli.config.catalogue import CONFIGS
+from drlcli.config.overrides import Override, Swept
+from drlcli.config.settings_tree import Tree, meant, overridden, run_settings
+from drlcli.config.validation import validated
+from drlcli.training.folder import flattened
+
+Space = dict[str, Any]
+"""For each dotted key, a list of choices or the fields of a `Range`."""
+
+_NOT_SEARCHED = ("seed", "algo", "env", "net", "preset", "algo.name", "algo._target_")
+
+
+class Range(Settings):
+    low: Number
+    high: Number
+    scale: Literal["linear", "log", "log_complement"] = "linear"
+    """log_complement is logarithmic in 1 − x, which suits γ and λ."""
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low should be below high")
+        if self.scale == "log" and self.low <= 0:
+            raise ValueError("low should be above 0 on a log scale")
+        if self.scale == "log_complement" and self.high >= 1:
+            raise ValueError("high should be below 1 on a log_complement scale")
+        return self
+
+
+def search_space(start: Tree, file: Path | None, swept: Sequence[Swept]) -> Space:
+    """The algorithm's own, then the file's, then what was typed. One typed value fixes a key."""
+    built_in = CONFIGS / "space" / f"{start['algo']['name']}.yaml"
+    space = (_read(built_in) if built_in.is_file() else {}) | (_read(file) if file else {})
+    for key, values in swept:
+        key = meant(key, start)
+        covered = ("algo.alpha", "algo.beta") if key == "algo.lr" else ()
+        space |= dict.fromkeys(covered) | {key: values if len(values) > 1 else None}
+    space = {meant(key, start): entry for key, entry in space.items() if entry is not None}
+    if not space:
+        raise UserError("There is nothing to search. Give space=FILE.yaml, or choices: key=a,b,c.")
+    for key, entry in space.items():
+        _check(key, entry, start)
+    return space
+
+
+def _read(path: Path) -> Space:
+    def entries(tree: Any, prefix: str) -> Space:
+        if not isinstance(tree, dict) or tree.keys() & Range.model_fields.keys():
+            return {overrides.spelled(prefix.rstrip(".")): tree}
+        nested = (entries(inner, f"{prefix}{key}.") for key, inner in tree.items())
+        return {key: entry for each in nested for key, entry in each.items()}
+
+    return entries(OmegaConf.to_container(user_files.read(path)[1]), "")
+
+
+def _check(key: str, entry: Any, start: Tree) -> None:
+    """Tries every choice, or both ends, on the starting settings."""
+    if key in _NOT_SEARCHED or key.startswith("hydra"):
+        raise UserError(f"{key} cannot be searched. Sweep it with `drl train -m`.")
+    if isinstance(entry, dict):
+        span = validated(Range, entry, f"{key}.")
+        entry = [span.low, span.high]
+    if not (isinstance(entry, list) and entry):
+        raise UserError(
+            f"In the search space, {key} should be choices, [a, b]; a range, "
+            "{low: a, high: b, scale: log}; or null, to leave it out."
+        )
+    for value in entry:
+        try:
+            run_settings(overridden(start, [Override(key, value)]))
+        except UserError as error:
+            raise UserError(f"In the search space: {error}") from None
+
+
+def draw(trial: Trial, space: Space, start: Tree) -> list[Override]:
+    """The trial's settings. A trial that has been drawn before gives the same again."""
+    before = flattened(start)
+    return [Override(key, _value(trial, key, space[key], before.get(key))) for key in space]
+
+
+def _value(trial: Trial, key: str, entry: Any, before: Any) -> Any:
+    if isinstance(entry, list):  # Optuna stores only scalars, and a choice may be a list
+        choices = {overrides.written(choice): choice for choice in entry}
+        return choices[trial.suggest_categorical(key, list(choices))]
+    span = Range(**entry)
+    if span.scale == "log_complement":
+        gap = trial.suggest_float(f"1-{key}", 1 - span.high, 1 - span.low, log=True)
+        return min(max(round(1 - _short(gap), 12), span.low), span.high)
+    log = span.scale == "log"
+    whole_ends = all(isinstance(entry[end], int) for end in ("low", "high"))
+    if isinstance(before, int) or (before is None and whole_ends):
+        return trial.suggest_int(key, int(span.low), int(span.high), log=log)
+    value = _short(trial.suggest_float(key, span.low, span.high, log=log))
+    value = min(max(value, span.low), span.high)
+    if isinstance(before, list) and before[0]:  # a schedule keeps its shape
+        return [value, _short(before[1] * value / before[0]), *before[2:]]
+    return value
+
+
+def _short(value: float) -> float:
+    """Further digits would be noise, and make the result hard to read."""
+    return float(f"{value:.3g}")

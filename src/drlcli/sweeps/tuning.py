@@ -1,0 +1,197 @@
+"""Searching with Optuna. Each trial is a pool's job, and each of its seeds an ordinary run."""
+
+import functools
+import itertools
+import math
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import URL, NullPool
+
+from drlcli.base.errors import UserError, say
+from drlcli.base.seeds import derive
+from drlcli.config.overrides import Override
+from drlcli.config.settings_tree import Tree, overridden, run_settings
+from drlcli.sweeps import members
+from drlcli.sweeps.planning import as_member
+from drlcli.sweeps.pool import Pool
+from drlcli.sweeps.running import note_failure, run_member
+from drlcli.sweeps.space import Space, draw
+from drlcli.training.folder import CONFIG
+from drlcli.training.interrupts import Interrupted, stop_requests
+from drlcli.training.progress import open_display
+
+_STUDY = "search"
+_STAGES, _STAGES_SPARED = 10, 3
+"""Trials are compared at each tenth of a run, but not in the first few."""
+
+
+class Search(NamedTuple):
+    """All that `sweep.json` keeps of a search."""
+
+    start: Tree
+    space: Space
+    trials: int
+    seeds: int
+    fresh_seeds: int
+    prune: bool
+    seconds: float | None
+
+    def settings(self, drawn: list[Override]) -> Tree:
+        return run_settings(overridden(self.start, drawn)).as_written()
+
+    def runs(self, folder: Path, settings: Tree, offsets: range) -> list[Path]:
+        """Writes those that are not there yet. Seeds count on from the one that was given."""
+        runs = {folder / f"seed={self.start['seed'] + n}": self.start["seed"] + n for n in offsets}
+        for run, seed in runs.items():
+            if not (run / CONFIG).exists():
+                members.write_member(run, as_member(run_settings(settings | {"seed": seed})))
+        return list(runs)
+
+
+@functools.lru_cache(maxsize=1)
+def _storage(folder: Path) -> optuna.storages.RDBStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    url = URL.create("sqlite", database=str(folder / "study.db")).render_as_string()
+    # No connection is kept open, as one must not be carried into a forked worker.
+    options = {"poolclass": NullPool, "connect_args": {"timeout": 120}}
+    return optuna.storages.RDBStorage(url, engine_kwargs=options)
+
+
+def open_study(folder: Path) -> optuna.Study:
+    return optuna.create_study(
+        storage=_storage(folder),
+        study_name=_STUDY,
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_warmup_steps=_STAGES_SPARED),
+        load_if_exists=True,
+    )
+
+
+def _running_trial(study: optuna.Study, folder: Path, number: int) -> optuna.Trial:
+    storage = _storage(folder)
+    study_id = storage.get_study_id_from_name(_STUDY)
+    return optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))
+
+
+class Outcome(NamedTuple):
+    state: TrialState
+    score: float | None = None
+
+
+class TrialJob(NamedTuple):
+    folder: Path
+    search: Search
+    number: int
+    drawn: list[Override]
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "trials" / f"{self.number:04d}"
+
+    def __call__(self) -> Outcome:
+        trial = _running_trial(open_study(self.folder), self.folder, self.number)
+        settings, scores = self.search.settings(self.drawn), []
+        for index in range(self.search.seeds):
+            (run,) = self.search.runs(self.home, settings, range(index, index + 1))
+            prune = functools.partial(_is_behind, trial, index, settings["total_steps"])
+            try:
+                result = run_member(run, prune if self.search.prune else None).result
+            except KeyboardInterrupt:
+                return Outcome(TrialState.RUNNING)
+            if result["ended_by"] == "pruning":
+                return Outcome(TrialState.PRUNED)
+            scores.append(result["eval_return"])
+        return Outcome(TrialState.COMPLETE, fmean(scores))
+
+
+def _is_behind(trial: optuna.Trial, index: int, total: int, steps: int, score: float) -> bool:
+    with warnings.catch_warnings(action="ignore"):  # of two reports in a stage, the first holds
+        trial.report(score, index * _STAGES + math.floor(_STAGES * steps / total))
+    return trial.should_prune()
+
+
+def run_search(pool: Pool, folder: Path, search: Search) -> optuna.Study:
+    """Runs the trials that are still to do, first those that were cut short."""
+    study, began = open_study(folder), time.monotonic()
+    ended = len(study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED)))
+    before, note = ended, _standing(study)
+    with stop_requests() as stop, closing(open_display(search.trials, "trials")) as display:
+
+        def on_wait() -> bool:
+            display.show(ended, note, (ended - before) / (time.monotonic() - began))
+            return not stop.signal_number
+
+        for job, outcome, error in pool.run(_jobs(study, folder, search), on_wait):
+            if error:
+                _record_failure(study, job, error)
+            elif outcome.state == TrialState.RUNNING:
+                continue
+            else:
+                study.tell(job.number, outcome.score, outcome.state)
+            ended, note = ended + 1, _standing(study)
+    if stop.signal_number:
+        raise Interrupted(folder, stop.signal_number)
+    return study
+
+
+def _jobs(study: optuna.Study, folder: Path, search: Search) -> Iterator[TrialJob]:
+    deadline = time.monotonic() + (search.seconds or math.inf)
+    trials = study.get_trials(deepcopy=False)
+    cut_short = [each.number for each in trials if each.state == TrialState.RUNNING]
+    new = itertools.takewhile(
+        lambda _: time.monotonic() < deadline, range(len(trials), search.trials)
+    )
+    for number in itertools.chain(cut_short, new):
+        # A sampler for each trial, or a resumed search would draw its first trials again.
+        seed = derive(search.start["seed"], "trial", number) % 2**32
+        study.sampler = optuna.samplers.TPESampler(seed=seed)
+        trial = _running_trial(study, folder, number) if number in cut_short else study.ask()
+        drawn = draw(trial, search.space, search.start)
+        trial.set_user_attr("settings", drawn)
+        yield TrialJob(folder, search, number, drawn)
+
+
+def _record_failure(study: optuna.Study, job: TrialJob, error: Exception) -> None:
+    """It is stored as pruned: the sampler keeps away from those, but ignores failed ones."""
+    for run in members.unfinished(job.home.glob("seed=*")):
+        note_failure(run, error)
+    say(f"Trial {job.number} failed: {error}")
+    _running_trial(study, job.folder, job.number).set_user_attr("error", str(error))
+    study.tell(job.number, state=TrialState.PRUNED)
+
+
+def tally(study: optuna.Study) -> Counter[str]:
+    return Counter(
+        "failed" if "error" in trial.user_attrs else trial.state.name.lower()
+        for trial in study.get_trials(deepcopy=False)
+    )
+
+
+def _standing(study: optuna.Study) -> str:
+    counts = tally(study)
+    best = [f"best {study.best_value:,.5g}"] if counts["complete"] else []
+    lost = [f"{counts[state]} {state}" for state in ("pruned", "failed") if counts[state]]
+    return ", ".join(best + lost)
+
+
+def best_trial(study: optuna.Study) -> tuple[FrozenTrial, list[Override]]:
+    """With its settings. Of equal scores, the one that was ahead on the way wins."""
+    complete = study.get_trials(False, [TrialState.COMPLETE])
+    if not complete:
+        raise UserError(
+            f"No trial came to its end. Each run's {members.LOG} says why; mend that, or narrow "
+            "the search space, and start a new search."
+        )
+    best = max(
+        complete, key=lambda each: (each.value, fmean(each.intermediate_values.values() or [0]))
+    )
+    return best, [Override(*pair) for pair in best.user_attrs["settings"]]
