@@ -19,7 +19,7 @@ algo:
   tau: 0.01
   double: true
   dueling: true
-  huber: true
+  huber: false
   prioritized: false
   priority_exponent: 0.6
   importance_exponent: [0.4, 1]

@@ -1,0 +1,16 @@
+# @package _global_
+# One step of each network on each transition, with q as the weight.
+algo:
+  optimizer: sgd
+  max_grad_norm: null
+  rewards: raw
+  lr: 1e-3
+  beta: 1e-4
+  form: sampled
+  weight: q
+  rollout_steps: 1
+  entropy_coef: 0.0
+env:
+  num_envs: 1
+net:
+  normalize_obs: false

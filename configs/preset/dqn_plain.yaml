@@ -1,0 +1,18 @@
+# @package _global_
+# One TD step on each transition, with no replay and no target network.
+algo:
+  optimizer: sgd
+  max_grad_norm: null
+  rewards: raw
+  lr: 1e-3
+  replay: false
+  target_network: none
+  train_every: 1
+  n_step: 1
+  double: false
+  dueling: false
+  huber: false
+env:
+  num_envs: 1
+net:
+  normalize_obs: false
