@@ -114,6 +114,7 @@ class Instance:
     def _drop_anchor(self) -> None:
         self._anchor = {"episode": self._episode, "attributes": self._attributes.changes()}
         self._actions.clear()
+        _renew_physics(self.env.unwrapped)
         self._checksum = self._steps = 0
         self._reset(seeded=True)
 
@@ -135,6 +136,13 @@ class Instance:
             )
         frame.write(observation, mask)
         self._checksum = zlib.crc32(frame.array.data, self._checksum)
+
+
+def _renew_physics(env: Any) -> None:
+    """A Box2D world outlives a reset, and orders its contacts by all that it has ever held."""
+    if type(env).__module__.startswith("gymnasium.envs.box2d"):
+        env._destroy()
+        env.__setstate__(env.__getstate__())  # builds it again, from its arguments
 
 
 def unpack_reset(answer: Any) -> tuple[Any, dict[str, Any]]:
