@@ -85,7 +85,6 @@ class Loop:
     def _housekeeping(self) -> str | None:
         """Does what is due between updates. Returns the setting that ends the run, if one does."""
         settings, record, steps = self.settings, self.record, self.driver.steps
-        self._heed_stop()
         if steps >= _next_multiple(record.logged_at, self._log_every):
             self._log()
         if steps >= settings.total_steps:
@@ -99,6 +98,7 @@ class Loop:
             return "stop.at_return"
         if budget is not None and self.seconds >= budget:
             return "stop.after_seconds"
+        self._heed_stop()
         if steps > self._saved_steps and (
             time.monotonic() >= self._save_at or steps >= self._next_save()
         ):
