@@ -40,7 +40,7 @@ def environment(name: Any, folders: Sequence[Path], import_path: str) -> tuple[s
     for known in options("env"):
         if summary("env", known) == env_id:
             return known, None
-    if "NoFrameskip" in env_id:
+    if registry.is_atari_id(env_id):
         return ENV_FAMILIES["ALE/"], env_id
     family = (family for prefix, family in ENV_FAMILIES.items() if env_id.startswith(prefix))
     return next(family, OTHER_ENV), env_id

@@ -40,9 +40,9 @@ class Spaces:
 
     def layout(self) -> object:
         """Equal for two `Spaces` if a network of the one can read and act in the other."""
-        seen, actions = self.observations, self.actions
-        parts = [(part.path, part.kind, part.columns) for part in seen.parts]
-        return parts, seen.width, actions.choices.tolist(), actions.continuous
+        seen = self.observations
+        parts = [(part.path, part.kind, part.space.shape, part.choices) for part in seen.parts]
+        return parts, seen.width, [(part.path, part.space) for part in self.actions.parts]
 
 
 class Frame:

@@ -1,93 +1,106 @@
 """Building one Gymnasium environment from its settings."""
 
-import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import dataclasses
+import inspect
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import gymnasium
-from gymnasium import Env, wrappers
+from gymnasium import Env, Wrapper, wrappers
+from gymnasium.envs.registration import EnvSpec
 
 from drlcli.base import user_code
-from drlcli.base.errors import UserError, did_you_mean, missing_extra
-from drlcli.envs import registry
+from drlcli.base.errors import UserError, did_you_mean
+from drlcli.envs import registry, suites
 from drlcli.envs.settings import EnvSettings
 
 FACTORY_ID = "factory"
 """Stands in the settings for a factory that was passed from Python."""
 
-_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco", "ale_py": "atari"}
+Wrap = Callable[[Env[Any, Any]], Env[Any, Any]]
+_handed_out: "weakref.WeakValueDictionary[int, Env[Any, Any]]" = weakref.WeakValueDictionary()
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Blueprint:
     """Can be sent to a worker process, which then builds the same environment."""
 
     settings: EnvSettings
     factory: Callable[..., Env[Any, Any]] | None = None
+    spec: EnvSpec | None = None
+    outermost: tuple[Wrap, ...] = ()
+    """Wrappers of our own, which go round the user's."""
+    renders: bool = False
 
-    def build(self, **extra_kwargs: Any) -> Env[Any, Any]:
-        env = self._bare({**self.settings.kwargs, **extra_kwargs})
+    def pinned(self) -> "Blueprint":
+        """With the id looked up, since a worker would not know one registered in this process."""
+        if self.factory:
+            return self
+        if self.settings.id == FACTORY_ID:
+            raise UserError(
+                "This run's environment was a factory passed from Python. Pass it again as "
+                "env=, or name where it is defined: env=path/to/file.py:Name."
+            )
+        env_id = registry.resolve(self.settings.id, self.settings.import_path)
+        return dataclasses.replace(self, spec=registry.spec_of(env_id))
+
+    def build(self) -> Env[Any, Any]:
+        """Call `pinned` first."""
+        env = self._bare()
         for wrapper in self.settings.wrappers:
             arguments = dict(wrapper)
-            env = user_code.call(
-                _wrapper(arguments.pop("_target_")), "env.wrappers", env, **arguments
-            )
+            name = arguments.pop("_target_")
+            env = _checked(name, user_code.call(_wrapper(name), "env.wrappers", env, **arguments))
+        for wrap in self.outermost:
+            env = wrap(env)
         return env
 
-    def _bare(self, kwargs: dict[str, Any]) -> Env[Any, Any]:
-        limit = self.settings.max_episode_steps
-        factory = self.factory
-        if factory is None:
-            if self.settings.id == FACTORY_ID:
-                raise UserError(
-                    "This run's environment was a factory passed from Python. Pass it again as "
-                    "env=, or name where it is defined: env=path/to/file.py:Name."
-                )
-            env_id = registry.resolve(self.settings.id, self.settings.import_path)
-            if registry.is_registered(env_id) and not user_code.names_file(env_id):
-                return _registered(env_id.rpartition(":")[2], limit, kwargs)
-            factory = user_code.load(env_id)
-        env = user_code.call(factory, "env.kwargs", **kwargs)
-        if not isinstance(env, Env):
+    def _bare(self) -> Env[Any, Any]:
+        limit, kwargs = self.settings.max_episode_steps, dict(self.settings.kwargs)
+        rendering = {"render_mode": "rgb_array"} if self.renders else {}
+        if self.spec:
+            return suites.make(self.spec, limit, kwargs | rendering)
+        factory = self.factory or user_code.load(self.settings.id)
+        if not callable(factory):
+            raise UserError(f"{self.settings.id} is an object. Name its class, or a function.")
+        if rendering and _takes(factory, "render_mode"):
+            kwargs |= rendering
+        env = _checked(self.settings.id, user_code.call(factory, "env.kwargs", **kwargs))
+        if id(env.unwrapped) in _handed_out:
             raise UserError(
-                f"{self.settings.id} gave a {type(env).__name__}, not an environment. "
-                "Derive it from gymnasium.Env."
+                f"{self.settings.id} gave the same environment twice, so its copies would step "
+                "each other. Make a new one in each call."
             )
+        _handed_out[id(env.unwrapped)] = env.unwrapped
         return wrappers.TimeLimit(env, limit) if limit else env
+
+
+def layers(env: Env[Any, Any]) -> Iterator[Env[Any, Any]]:
+    """The wrappers from the outside in, and then the environment."""
+    yield env
+    if isinstance(env, Wrapper):
+        yield from layers(env.env)
 
 
 def is_atari(env: Env[Any, Any]) -> bool:
     return type(env.unwrapped).__module__.startswith("ale_py")
 
 
-def _registered(env_id: str, limit: int | None, kwargs: dict[str, Any]) -> Env[Any, Any]:
-    entry_point = str(gymnasium.spec(env_id).entry_point)
-    extra = next((name for root, name in _EXTRAS.items() if entry_point.startswith(root)), None)
-    kwargs = {"max_episode_steps": limit, "disable_env_checker": True, **kwargs}
+def _takes(function: Callable[..., Any], name: str) -> bool:
     try:
-        if extra == "atari" and kwargs.get("obs_type") != "ram":
-            return _atari(env_id, kwargs)
-        return gymnasium.make(env_id, **kwargs)
-    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        if extra:
-            raise missing_extra(env_id, extra) from None
-        raise UserError(f"{env_id} cannot be made: {error}") from None
-    except TypeError as error:
-        if "keyword argument" not in str(error):
-            raise
-        cause = str(error).partition(" was raised from")[0]
-        raise UserError(f"{env_id} cannot be made: {cause}. Check env.kwargs.") from None
+        inspect.signature(function).bind_partial(**{name: None})
+    except TypeError:
+        return False
+    return True
 
 
-def _atari(env_id: str, kwargs: dict[str, Any]) -> Env[Any, Any]:
-    """Mnih et al.'s 84x84 grey frames, each the brighter of the last two of four."""
-    ale = importlib.import_module("ale_py")
-    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    skip, limit = kwargs.pop("frameskip", 4), kwargs.pop("max_episode_steps")
-    env = gymnasium.make(env_id, **{"obs_type": "grayscale", **kwargs}, frameskip=1)
-    env = wrappers.AtariPreprocessing(env, frame_skip=skip)
-    return wrappers.TimeLimit(env, limit) if limit else env
+def _checked(source: str, env: Any) -> Env[Any, Any]:
+    if not isinstance(env, Env):
+        raise UserError(
+            f"{source} gave a {type(env).__name__}, not an environment. "
+            "Derive it from gymnasium.Env."
+        )
+    return env
 
 
 def _wrapper(name: str) -> Any:

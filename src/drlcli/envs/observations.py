@@ -45,8 +45,12 @@ class Part:
             value = np.asarray(pick(observation, self.path))
             if self.choices:
                 _one_hot(self.choices, value.ravel().tolist(), slot)
-            else:
-                slot[:] = value.reshape(len(slot))
+                return
+            if value.ndim > 1 and _long_axes(value.shape) != _long_axes(self.space.shape or ()):
+                raise ValueError(f"its shape is {value.shape}")
+            slot[:] = flat = value.reshape(len(slot))
+            if self.kind == "byte_picture" and flat.dtype != slot.dtype and (slot != flat).any():
+                raise ValueError("its pixels are not whole numbers from 0 to 255")
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"The observation{self.name and ' ' + self.name} does not fit its space "
@@ -131,6 +135,10 @@ def _kind(path: Path, part: Space[Any]) -> Kind:
         if min(height, width) >= smallest:
             return "byte_picture" if in_bytes else "float_picture"
     return "bits" if isinstance(part, spaces.MultiBinary) or part.dtype == np.bool_ else "numbers"
+
+
+def _long_axes(shape: Sequence[int]) -> list[int]:
+    return [length for length in shape if length != 1]
 
 
 def _one_hot(choices: list[tuple[int, int]], values: list[int], into: np.ndarray) -> None:

@@ -7,13 +7,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, did_you_mean, missing_extra
 
 
-def is_registered(env_id: str) -> bool:
-    return env_id.rpartition(":")[2] in gymnasium.registry
+def spec_of(env_id: str) -> EnvSpec | None:
+    """What is registered for an id that `resolve` gave. None if it names a class or a function."""
+    module, _, name = env_id.rpartition(":")
+    if user_code.names_file(env_id) or (module and hasattr(sys.modules[module], name)):
+        return None
+    return gymnasium.spec(name)
+
+
+def is_atari_id(env_id: str) -> bool:
+    spec = gymnasium.registry.get(env_id.rpartition(":")[2])
+    return spec is not None and str(spec.entry_point).startswith("ale_py")
 
 
 def resolve(name: str, import_path: str, also_known: Sequence[str] = ()) -> str:
@@ -28,12 +38,15 @@ def resolve(name: str, import_path: str, also_known: Sequence[str] = ()) -> str:
     module, _, short = name.rpartition(":")
     if module:
         imported = user_code.import_module(module)
+        if hasattr(imported, short):  # first, or a class called Pendulum would lose to Pendulum-v1
+            return name
         if found := _find(short):
             return f"{module}:{found}"
-        if hasattr(imported, short):
-            return name
-    elif found := _find(short) or _find_in_extras(short):
-        return found
+    else:
+        found = _find(short)
+        # Once ale_py is imported Pong-v4 is registered too, but Pong must still mean ALE/Pong-v5.
+        if found := _find_in_extras(short) if not found or is_atari_id(found) else found:
+            return found
     raise UserError(
         f"Unknown environment '{name}'.{did_you_mean(short, [*gymnasium.registry, *also_known])} "
         "Give a Gymnasium id, package:Id-v0 or path/to/file.py:Class; `drl list` shows more."

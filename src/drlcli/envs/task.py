@@ -2,19 +2,23 @@
 
 import copy
 import dataclasses
+import functools
+import pickle
 import time
 from collections.abc import Sequence
 from contextlib import closing
 
+import cloudpickle
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from drlcli.base.errors import UserError
 from drlcli.base.processes import usable_cores
 from drlcli.envs import classic
 from drlcli.envs.adapter import GymnasiumEnvs
 from drlcli.envs.batch import Envs, Frame, Spaces
-from drlcli.envs.building import Blueprint
+from drlcli.envs.building import Blueprint, Wrap, layers
 from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_step
 
 # A round trip to a worker takes about 0.1 ms; its share of a step has to outweigh that.
@@ -23,9 +27,9 @@ _LEAST_SECONDS_FOR_A_WORKER = 300e-6
 
 class Task:
     def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint, settings = blueprint, blueprint.settings
+        self.blueprint, settings = blueprint.pinned(), blueprint.settings
         seed_globals(0)
-        with closing(blueprint.build()) as env:
+        with closing(self.blueprint.build()) as env:
             for name in ("observation_space", "action_space"):
                 if not isinstance(getattr(env, name, None), gymnasium.Space):
                     raise UserError(f"{settings.id} has no {name}. Set it to a Gymnasium space.")
@@ -34,6 +38,7 @@ class Task:
             masked, self._step_seconds = self._try_out(env)
             self.spaces = Spaces.of(*layout, masked=masked)
             self._time_limit = env.spec.max_episode_steps if env.spec else None
+            self.has_time_limit = any(isinstance(each, TimeLimit) for each in layers(env))
         changed = settings.kwargs or settings.wrappers or settings.frame_stack > 1
         self._classic = (
             None if changed or settings.backend == "gymnasium" else classic.TASKS.get(settings.id)
@@ -43,14 +48,17 @@ class Task:
     def compiled(self) -> bool:
         return self._classic is not None
 
-    @property
-    def has_time_limit(self) -> bool:
-        return bool(self._time_limit or self.blueprint.settings.max_episode_steps)
+    def wrapped(self, wrap: Wrap, renders: bool = False) -> "Task":
+        """The same task inside one more wrapper, which must leave the spaces as they are."""
+        task, outermost = copy.copy(self), (*self.blueprint.outermost, wrap)
+        renders |= self.blueprint.renders
+        task.blueprint = dataclasses.replace(self.blueprint, outermost=outermost, renders=renders)
+        task._classic = None
+        return task
 
     def limited_to(self, steps: int) -> "Task":
-        limited = copy.copy(self)
-        settings = self.blueprint.settings.model_copy(update={"max_episode_steps": steps})
-        limited.blueprint = dataclasses.replace(self.blueprint, settings=settings)
+        limited = self.wrapped(functools.partial(TimeLimit, max_episode_steps=steps))
+        limited.has_time_limit = True
         return limited
 
     def open(
@@ -63,10 +71,21 @@ class Task:
         return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, workers, info_keys)
 
     def _workers(self, count: int) -> int:
-        if (asked := self.blueprint.settings.workers) != "auto":
-            return asked
+        asked = self.blueprint.settings.workers
         worthwhile = int(count * self._step_seconds / _LEAST_SECONDS_FOR_A_WORKER)
-        return max(min(usable_cores(), worthwhile) - 1, 0)
+        wanted = min(usable_cores(), worthwhile) - 1 if asked == "auto" else asked
+        if min(wanted, count - 1) <= 0:
+            return 0
+        try:
+            cloudpickle.dumps(self.blueprint)
+        except (TypeError, pickle.PicklingError) as error:
+            if asked == "auto":
+                return 0
+            raise UserError(
+                f"The environment cannot be sent to a worker process: {error}. "
+                "Name it as env=path/to/file.py:Name, or set env.workers=0."
+            ) from None
+        return wanted
 
     def _try_out(self, env: gymnasium.Env) -> tuple[bool, float]:
         """Whether the environment gives action masks, and how long a step takes."""

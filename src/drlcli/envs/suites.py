@@ -1,0 +1,53 @@
+"""Making a registered environment, with what Box2D, MuJoCo and Atari each need."""
+
+import functools
+import importlib
+from typing import Any
+
+import gymnasium
+from gymnasium import Env, wrappers
+from gymnasium.envs.registration import EnvSpec
+
+from drlcli.base.errors import UserError, missing_extra, say
+
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco", "ale_py": "atari"}
+
+
+def make(spec: EnvSpec, limit: int | None, kwargs: dict[str, Any]) -> Env[Any, Any]:
+    entry_point = str(spec.entry_point)
+    extra = next((name for root, name in _EXTRAS.items() if entry_point.startswith(root)), None)
+    kwargs = {"max_episode_steps": limit, "disable_env_checker": True, **kwargs}
+    try:
+        if extra == "mujoco":
+            importlib.import_module("mujoco").set_mju_user_warning(_mujoco_warning)
+        if extra == "atari":
+            return _atari(spec, kwargs)
+        return gymnasium.make(spec, **kwargs)
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        if extra:
+            raise missing_extra(spec.id, extra) from None
+        raise UserError(f"{spec.id} cannot be made: {error}") from None
+    except TypeError as error:
+        if "keyword argument" not in str(error):
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise UserError(f"{spec.id} cannot be made: {cause}. Check env.kwargs.") from None
+
+
+@functools.cache  # so that each is said once
+def _mujoco_warning(message: str) -> None:
+    """MuJoCo's own handler also writes MUJOCO_LOG.TXT into the working folder."""
+    if "deprecated" not in message:  # those are about Gymnasium's model files, not the user's
+        say(f"MuJoCo: {message}")
+
+
+def _atari(spec: EnvSpec, kwargs: dict[str, Any]) -> Env[Any, Any]:
+    """Mnih et al.'s 84x84 grey frames, each the brighter of the last two of four."""
+    ale = importlib.import_module("ale_py")
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    if (spec.kwargs | kwargs).get("obs_type") == "ram":
+        return gymnasium.make(spec, **kwargs)
+    skip, limit = kwargs.pop("frameskip", 4), kwargs.pop("max_episode_steps")
+    env = gymnasium.make(spec, **{"obs_type": "grayscale", **kwargs}, frameskip=1)
+    env = wrappers.AtariPreprocessing(env, frame_skip=skip)
+    return wrappers.TimeLimit(env, limit) if limit else env
