@@ -2,6 +2,7 @@
 run's folder, such as best.safetensors. env=, env.* and eval.* change where it is scored."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -18,6 +19,7 @@ from drlcli.nets.compiling import Runtime
 from drlcli.training.evaluation import Evaluator
 from drlcli.training.policy import model_of, read_policy
 from drlcli.training.session import own_network
+from drlcli.training.video import film
 
 USAGE = "drl eval RUN [key=value ...]"
 
@@ -27,6 +29,8 @@ class Options(Settings):
     """How many episodes to play."""
     seed: Whole = 0
     """Picks the episodes. They are never those that the run trained or was evaluated on."""
+    video: Path | None = None
+    """Film the first of them into this .mp4, .webm or .gif file."""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -46,12 +50,16 @@ def run(arguments: Sequence[str]) -> None:
     model = model_of(saved, own_network(settings.net.module, None))
     if task.spaces.layout() != model.spaces.layout():
         raise UserError(
-            f"{settings.env.id} no longer has the spaces that the policy was trained in."
+            f"{settings.env.id} does not have the spaces that the policy was trained in: "
+            f"{model.spaces.observations.space} and {model.spaces.actions.space}, with the same "
+            "env.frame_stack, env.drop and action masks. Score it in an environment that does."
         )
-    evaluate = Evaluator(
-        task, model.ready_to_train("cpu", "fp32"), Runtime(), settings.eval.max_episode_steps
-    )
-    score = evaluate(chosen.episodes, derive(chosen.seed, "drl eval"))
+    model.ready_to_train("cpu", "fp32")
+    seed, cap = derive(chosen.seed, "drl eval"), settings.eval.max_episode_steps
+    if chosen.video:
+        filmed = film(task, model, cap, seed, chosen.video.expanduser())
+        print(f"Filmed {chosen.video}: {filmed.steps:,} steps, return {filmed.mean:,.5g}.")
+    score = Evaluator(task, model, Runtime(), cap)(chosen.episodes, seed)
     print(
         f"Score: {score.mean:,.5g} ± {score.std:,.3g} over {chosen.episodes} greedy episodes of "
         f"{settings.env.id} (from {score.returns.min():,.5g} to {score.returns.max():,.5g}, "

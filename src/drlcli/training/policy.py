@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from drlcli.nets.encoder import Seen
 from drlcli.nets.model import Design, Model
 from drlcli.nets.settings import NetSettings
 from drlcli.training import archive
+from drlcli.training.export import export_onnx
 from drlcli.training.folder import POLICY
 
 NetBuilder = Callable[..., nn.Module]
@@ -96,6 +98,10 @@ class Policy:
     def value(self, obs: Any, mask: Any = None) -> float:
         """V(s), or max Q(s,·), in the environment's own rewards."""
         return self.model.value(self._see(self._frames(obs, mask, again=True), mask)).item()
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the greedy policy as an ONNX file, as `drl export` does."""
+        export_onnx(self.model, Path(path))
 
     def _frames(self, obs: Any, mask: Any, again: bool) -> np.ndarray:
         """With `again`, the observation that was last acted on is not stacked a second time."""

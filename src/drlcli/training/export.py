@@ -1,0 +1,125 @@
+"""A policy as one ONNX graph: raw observations in, the environment's own actions out."""
+
+import importlib
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drlcli.base.errors import UserError, missing_extra
+from drlcli.base.files import replacing
+from drlcli.envs.actions import ActionPart
+from drlcli.envs.instance import MASK_KEY
+from drlcli.envs.observations import Part
+from drlcli.envs.parts import dotted
+from drlcli.nets.model import Model
+
+_OPSET = 18
+
+
+def export_onnx(model: Model, path: Path) -> list[str]:
+    """Returns a line on each of the graph's inputs and outputs."""
+    try:
+        importlib.import_module("onnxscript")
+    except ModuleNotFoundError:
+        raise missing_extra("Exporting", "export") from None
+    examples = _example_inputs(model)
+    with replacing(path) as partial:
+        partial.touch()  # a folder that is missing is found before the slow part
+        try:
+            with _quiet():
+                program: Any = torch.onnx.export(
+                    _Deployed(model).eval(),
+                    (list(examples.values()),),
+                    input_names=list(examples),
+                    output_names=[dotted(("action", *p.path)) for p in model.spaces.actions.parts],
+                    dynamic_shapes=([{0: "batch"}] * len(examples),),
+                    opset_version=_OPSET,
+                    verbose=False,
+                )
+        except torch.onnx.OnnxExporterError as error:
+            if not model.net.module:
+                raise
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise UserError(
+                f"torch cannot export your network: {cause.rstrip('.')}. Its forward() must use "
+                "only torch operations, and must not branch on the values of a tensor."
+            ) from None
+        partial.write_bytes(program.model_proto.SerializeToString())
+    graph = program.model.graph
+    return [
+        f"{side} {value.name}: {value.dtype.numpy()} [{', '.join(map(str, value.shape))}]"
+        for side, values in (("input ", graph.inputs), ("output", graph.outputs))
+        for value in values
+    ]
+
+
+class _Deployed(nn.Module):
+    """`Policy.act` in tensors, for a batch."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        layout, actions = self.model.spaces.observations, self.model.spaces.actions
+        floats, picture_bytes = [], []
+        for part, value in zip(layout.parts, inputs, strict=False):
+            columns = _columns(part, value.reshape(value.shape[0], layout.frames, -1).float())
+            (picture_bytes if part.kind == "byte_picture" else floats).append(columns)
+        # Where a kind is absent, the other stands in for it, and none of its columns is read.
+        seen = self.model.reader.see(
+            torch.cat(floats or picture_bytes, 2), torch.cat(picture_bytes or floats, 2)
+        )
+        if layout.mask_size:
+            choices = inputs[-1].split(self.model.choices, 1)
+            seen = seen._replace(legal=torch.cat([c | ~c.any(1, True) for c in choices], 1))
+        rows = self.model.greedy(seen)
+        return [_decoded(part, rows) for part in actions.parts]
+
+
+def _columns(part: Part, values: Tensor) -> Tensor:
+    if not part.choices:
+        return values
+    one_hots = [
+        values[..., index, None] == torch.arange(start, start + size, dtype=torch.float32)
+        for index, (size, start) in enumerate(part.choices)
+    ]
+    return torch.cat(one_hots, 2).float()
+
+
+def _decoded(part: ActionPart, rows: Tensor) -> Tensor:
+    scale, offset, low, high = map(torch.tensor, (part.scale, part.offset, part.low, part.high))
+    values = (rows[:, part.columns].double() * scale + offset).maximum(low).minimum(high)
+    values = values.round() if part.whole else values
+    return values.to(getattr(torch, str(part.space.dtype))).reshape(-1, *(part.space.shape or ()))
+
+
+def _example_inputs(model: Model) -> dict[str, Tensor]:
+    layout = model.spaces.observations
+    leading = (2, layout.frames) if layout.frames > 1 else (2,)  # torch fixes a batch size of 1
+    examples = {
+        dotted(("obs", *part.path)): np.zeros(leading + (part.space.shape or ()), part.space.dtype)
+        for part in layout.parts
+    }
+    if layout.mask_size:
+        examples[MASK_KEY] = np.ones((2, layout.mask_size), bool)
+    return {name: torch.from_numpy(example) for name, example in examples.items()}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of its own internals, and of optional packages that it does not need."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
