@@ -28,6 +28,7 @@ env:
 net:
   hidden: [64, 64]
   activation: tanh
+  initial_std: 1.0
   normalize_obs: true
   module: null
   kwargs: {}

@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -99,7 +100,9 @@ class Model(nn.Module):
         self.actor: Network | None = None
         if design.policy != "greedy":
             self.actor = network(encoded * (2 if design.policy == "squashed" else 1), 0.01)
-        self.log_std = nn.Parameter(torch.zeros(actions.continuous * on_policy))
+        self.log_std = nn.Parameter(
+            torch.full((actions.continuous * on_policy,), math.log(net.initial_std))
+        )
         self.shares_body = on_policy and design.critic == "state"
         if self.shares_body:
             self.critic.body = self.acting.body

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from drlcli.base.fields import Count, OneOrMany, Settings
+from drlcli.base.fields import Count, OneOrMany, Positive, Settings
 from drlcli.base.user_code import absolute
 
 
@@ -13,6 +13,8 @@ class NetSettings(Settings):
     """Widths of the hidden layers, after the CNN or your own module. [] is a linear model."""
     activation: Literal["tanh", "relu"]
     """Between the hidden layers."""
+    initial_std: Positive
+    """A Gaussian policy's first standard deviation, in halves of each action's range."""
     normalize_obs: bool
     """Standardise Box observations by their running mean and variance, saved with the policy."""
     module: Annotated[str, AfterValidator(absolute)] | None
