@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from drlcli.base.errors import UserError
 
 if TYPE_CHECKING:
+    from drlcli.training.lifecycle import Run
     from drlcli.training.policy import NetBuilder, Policy
-    from drlcli.training.session import Run
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "load", "resume", "train"]
@@ -28,7 +28,7 @@ def train(
     `env` is a function or class that makes the environment, and `net` an `nn.Module` class.
     """
     from drlcli.config.runs import start_run
-    from drlcli.training.session import Extras
+    from drlcli.training.lifecycle import Extras
 
     return start_run(arguments, Extras(env, net))
 
@@ -41,7 +41,7 @@ def resume(
 ) -> Run:
     """Go on with a run, as `drl resume` does."""
     from drlcli.config.runs import resume_run
-    from drlcli.training.session import Extras
+    from drlcli.training.lifecycle import Extras
 
     return resume_run(Path(run), overrides, Extras(env, net))
 

@@ -13,7 +13,7 @@ from drlcli.cli import options
 from drlcli.cli.summary import print_summary
 from drlcli.config.runs import resume_run
 from drlcli.sweeps.members import is_sweep
-from drlcli.training.session import Extras
+from drlcli.training.lifecycle import Extras
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,7 +1,7 @@
 """What is printed when a run ends."""
 
 from drlcli.training.folder import shell_word
-from drlcli.training.session import Run
+from drlcli.training.lifecycle import Run
 
 
 def print_summary(run: Run) -> None:

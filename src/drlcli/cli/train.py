@@ -23,7 +23,7 @@ from drlcli.config.composing import Composer
 from drlcli.config.runs import start_run
 from drlcli.config.validation import described
 from drlcli.training.folder import flattened
-from drlcli.training.session import Extras
+from drlcli.training.lifecycle import Extras
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -11,9 +11,9 @@ from drlcli.config.overrides import Override, written
 from drlcli.config.settings_tree import lr_is_idle, overridden, run_settings
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
-from drlcli.training import session
+from drlcli.training import lifecycle
 from drlcli.training.folder import flattened, read_config, shell_word
-from drlcli.training.session import PYTHON_NET, Extras, Run
+from drlcli.training.lifecycle import PYTHON_NET, Extras, Run
 from drlcli.training.settings import RunSettings
 
 _LAST_BITS = ("device", "compile", "precision", "threads")
@@ -39,7 +39,7 @@ def start_run(arguments: Sequence[str], extras: Extras) -> Run:
     if extras.net is not None:
         typed.append(Override("net.module", PYTHON_NET))
     job = Composer(command).job(typed)
-    return session.start(job.settings, *job.run, extras)
+    return lifecycle.start(job.settings, *job.run, extras)
 
 
 def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings:
@@ -53,12 +53,12 @@ def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings
 
 def resume_run(folder: Path, words: Sequence[str], extras: Extras) -> Run:
     settings = stored_settings(folder, overrides.single(words))
-    with session.reopened(folder) as checkpoint:
+    with lifecycle.reopened(folder) as checkpoint:
         changes = checked_changes(settings, folder, checkpoint)
         for key, (was, now) in changes.items():
             if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
                 say(f"{key}: {written(was)} -> {written(now)}.{_EFFECTS.get(key, '')}")
-        return session.resume(settings, folder, checkpoint, bool(changes), extras)
+        return lifecycle.resume(settings, folder, checkpoint, bool(changes), extras)
 
 
 def checked_changes(

@@ -15,7 +15,7 @@ from drlcli.maths.schedules import Linear
 from drlcli.sweeps import members
 from drlcli.sweeps.pool import Pool
 from drlcli.training import folder as run_folder
-from drlcli.training import session
+from drlcli.training import lifecycle
 from drlcli.training.settings import RunSettings
 
 
@@ -36,7 +36,7 @@ class TryOut(NamedTuple):
     written: Tree
 
     def __call__(self) -> None:
-        session.try_out(run_settings(self.written))
+        lifecycle.try_out(run_settings(self.written))
 
 
 class Plan(NamedTuple):
@@ -103,7 +103,7 @@ def revise(folders: Sequence[Path], typed: Sequence[Override]) -> None:
         settings = stored_settings(folder, typed)
         if settings == stored_settings(folder):
             continue
-        with session.reopened(folder) as checkpoint:
+        with lifecycle.reopened(folder) as checkpoint:
             checked_changes(settings, folder, checkpoint)
         if not (checkpoint or members.unfinished([folder])):
             raise UserError(

@@ -17,9 +17,9 @@ from drlcli.sweeps.pool import Pool
 from drlcli.training.events import last_step
 from drlcli.training.folder import read_config
 from drlcli.training.interrupts import Interrupted, stop_requests
+from drlcli.training.lifecycle import Extras, Run
 from drlcli.training.loop import Pruner
 from drlcli.training.progress import open_display
-from drlcli.training.session import Extras, Run
 
 
 def run_member(folder: Path, prune: Pruner | None = None) -> Run:
