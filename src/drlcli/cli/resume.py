@@ -9,14 +9,14 @@ checkpoint.*, env.workers, device, compile, precision, threads, and real-valued 
 
 from collections.abc import Sequence
 
-from drlcli.cli import options
-from drlcli.cli.summary import print_summary
-from drlcli.config.runs import resume_run
-from drlcli.sweeps.members import is_sweep
-from drlcli.training.lifecycle import Extras
-
 
 def run(arguments: Sequence[str]) -> int:
+    from drlcli.cli import options
+    from drlcli.cli.summary import print_summary
+    from drlcli.config.runs import resume_run
+    from drlcli.sweeps.members import is_sweep
+    from drlcli.training.lifecycle import Extras
+
     paths, words = options.split(arguments)
     folder = options.one_path(paths, "drl resume outputs/RUN")
     if is_sweep(folder):

@@ -17,6 +17,7 @@ from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -55,7 +56,8 @@ class Composer:
         if command.config_dir:
             choices.refuse_shadowing(command.config_dir)
             SourcesRegistry.instance().register(user_files.UserSource)
-            search_path.append("command-line", f"user://{command.config_dir}")
+            schema = SearchPathQuery(provider="schema")  # which Hydra needs to come last
+            search_path.prepend("command-line", f"user://{command.config_dir}", anchor=schema)
             self._folders.append(command.config_dir)
         self.loader = ConfigLoaderImpl(search_path)
         self._written: dict[str, Any] = {}
@@ -94,6 +96,7 @@ class Composer:
             for key, value in layer:
                 if key == "env":
                     told[key], env_id = choices.environment(value, self._folders, import_path)
+                    kept[:] = [each for each in kept if each.key != "env.id"]  # the last one wins
                     kept += [Override("env.id", env_id)] if env_id else []
                 elif key == "preset":
                     told[key] = choices.preset(value, self._folders)

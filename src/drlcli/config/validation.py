@@ -53,7 +53,7 @@ def _explained(
 ) -> str:
     kind, value = faults[0]["type"], faults[0]["input"]
     if kind == "extra_forbidden":
-        names, last = [*known, *also_known], key.rpartition(".")[2]
+        names, last = dict.fromkeys([*known, *also_known]), key.rpartition(".")[2]
         moved = [name for name in names if name.rpartition(".")[2] == last]
         near = f" Did you mean {' or '.join(moved)}?" if moved else did_you_mean(key, names)
         return f"Unknown setting '{key}'.{near or ' --help lists the settings.'}"
@@ -65,4 +65,6 @@ def _explained(
         fault["msg"].removeprefix("Value error, ").removeprefix("Input ") for fault in faults
     )
     rule = " or ".join(rules).replace(" or should be", " or")
-    return f"{key}={value}: {rule}. {known[key]}" if key in known else f"{key}: {rule}."
+    if key in known:
+        return f"{key}={value}: {rule}. {known[key]}"
+    return f"{key}: {rule}." if key else f"{rule}."

@@ -1,9 +1,9 @@
 """The settings of a whole run."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from drlcli.algos.setup import AlgoSettings
 from drlcli.base.fields import Count, Names, NonNegative, Number, Positive, Settings, Whole
@@ -74,6 +74,12 @@ class RunSettings(Settings):
     stop: StopSettings
     log: LogSettings
     checkpoint: CheckpointSettings
+
+    @model_validator(mode="after")
+    def _a_goal_needs_evaluations(self) -> Self:
+        if self.stop.at_return is not None and not self.eval.episodes:
+            raise ValueError("stop.at_return needs evaluations. Set eval.episodes above 0")
+        return self
 
     def as_written(self) -> dict[str, Any]:
         """As in `config.yaml`."""
