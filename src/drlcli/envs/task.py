@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import math
 import pickle
 import time
 from collections.abc import Sequence
@@ -23,6 +24,9 @@ from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_st
 
 # A round trip to a worker takes about 0.1 ms; its share of a step has to outweigh that.
 _LEAST_SECONDS_FOR_A_WORKER = 300e-6
+# A worker takes a second or two to start, so the whole run's steps have to outweigh that.
+_LEAST_SECONDS_OF_STEPPING = 5.0
+TRIAL_STEPS = 7
 
 
 class Task:
@@ -62,17 +66,23 @@ class Task:
         return limited
 
     def open(
-        self, count: int, seed: int, info_keys: Sequence[str] = (), alone: bool = False
+        self,
+        count: int,
+        seed: int,
+        info_keys: Sequence[str] = (),
+        alone: bool = False,
+        steps: float = math.inf,
     ) -> Envs:
-        """A batch of `count` copies. With `alone`, it starts no processes."""
+        """A batch of `count` copies, for about `steps` steps. With `alone`, it starts no processes."""
         if self._classic and self._time_limit:
             return classic.ClassicEnvs(self._classic, self._time_limit, self.spaces, count, seed)
-        workers = 0 if alone else self._workers(count)
+        workers = 0 if alone else self._workers(count, steps)
         return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, workers, info_keys)
 
-    def _workers(self, count: int) -> int:
+    def _workers(self, count: int, steps: float) -> int:
         asked = self.blueprint.settings.workers
         worthwhile = int(count * self._step_seconds / _LEAST_SECONDS_FOR_A_WORKER)
+        worthwhile *= steps * self._step_seconds >= _LEAST_SECONDS_OF_STEPPING
         wanted = min(usable_cores(), worthwhile) - 1 if asked == "auto" else asked
         if min(wanted, count - 1) <= 0:
             return 0
@@ -99,7 +109,7 @@ class Task:
             ) from None
         actions, layout = self.spaces.actions, self.spaces.observations
         masked, seconds = False, []
-        for _ in range(5):
+        for _ in range(TRIAL_STEPS):  # several, as the first ones are slow
             Frame(self.spaces, np.zeros(layout.frame_width, layout.dtype)).write(observation)
             row = np.zeros(actions.width, np.float32)
             if info.get(MASK_KEY) is not None and actions.logits:
@@ -111,5 +121,5 @@ class Task:
             seconds.append(time.perf_counter() - started)
             observation, _reward, terminated, truncated, info = unpack_step(answer)
             if terminated or truncated:
-                break
+                observation, info = unpack_reset(env.reset())
         return masked, sorted(seconds)[len(seconds) // 2]

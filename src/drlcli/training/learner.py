@@ -88,7 +88,8 @@ class Learner:
         self.agent = agent = Agent(recipe, seed)
         count, hold = settings.env.num_envs, settings.algo.noise_hold
         actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime)
-        envs = recipe.task.open(count, derive(seed, "envs"), settings.log.info, alone)
+        info, steps = settings.log.info, settings.total_steps
+        envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
         try:
             self.source = agent.algorithm.source(self.collector)
