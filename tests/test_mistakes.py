@@ -1,0 +1,130 @@
+"""A mistake gets one message with its cause, and a fault in training stops the run."""
+
+import re
+from pathlib import Path
+
+import pytest
+from stopping import assert_same_run, newest_state, result
+from support import small
+from troubled_envs import Failing, named
+
+import drlcli
+from drlcli.cli.main import main
+
+MISTAKES = {
+    "algo=pop": "Unknown algorithm 'pop'. Did you mean ppo?",
+    "algo=mine.py:Mine": "algo._target_=mine.py:Mine",
+    "env=CartPol": "Unknown environment 'CartPol'. Did you mean CartPole",
+    "env=nowhere.py:Env": "There is no file",
+    "net=wied": "Did you mean wide?",
+    "preset=fast": "Unknown preset 'fast'",
+    "algo.gama=0.9": "Unknown setting 'algo.gama'. Did you mean algo.gamma",
+    "+algo.lrr=1": "Did you mean algo.lr",
+    "++total_step=5": "Did you mean total_steps",
+    "gamma=0.9": "Did you mean algo.gamma?",
+    "evl.episodes=3": "Did you mean eval.episodes",
+    "algo=dqn algo.clip_eps=0.1": "Unknown setting 'algo.clip_eps'",
+    "algo.gamma=1.5": "algo.gamma=1.5: should be less than or equal to 1",
+    "algo.gamma=nan": "algo.gamma=nan: should be",
+    "algo.gamma=true": "should be a number",
+    "algo.gamma=": "algo.gamma=: should be a valid number",
+    "algo.lr=nan": "algo.lr=nan: should be finite",
+    "algo.lr=-1": "at least 0",
+    "algo.lr=[1,2,3,4]": "or a schedule",
+    "algo.optimizer=adamw": "'adam', 'rmsprop' or 'sgd'",
+    "stop.at_return=nan": "finite",
+    "total_steps=0": "greater than or equal to 1",
+    "total_steps=inf": "finite",
+    "total_steps=1.5": "integer",
+    "seed=-1": "greater than or equal to 0",
+    "checkpoint.keep=1": "greater than or equal to 2",
+    "eval=3": "eval is a group of settings",
+    "seed.x=1": "seed is one setting",
+    "seed=0,1": "drl train -m",
+    "net.hidden=[64": "Check its brackets",
+    "seed": "key=value",
+    "--seed 1": "key=value",
+    "seed=${nothing}": "nothing",
+    "device=cuda:99": "no such GPU",
+    "init=nowhere": "There is no policy at",
+    "missing.yaml": "Cannot read missing.yaml",
+    "--config-dir nowhere": "is not a folder",
+    "--config-name nothing": "nothing",
+    "hydra.run.dir=/dev/null/run": "Cannot make the folder",
+    "algo=sac": "needs Box actions",
+    "algo=dqn algo.buffer_size=1e15": "Lower algo.buffer_size",
+    "net.hidden=[1e7,1e7]": "Lower net.hidden",
+    "algo.rollout_steps=1e14": "Lower algo.rollout_steps",
+}
+
+
+def refusal(capsys, *arguments):
+    before = set(Path().rglob("*"))
+    status = main(["train", *arguments])
+    printed, said = capsys.readouterr()
+    assert (status, printed, set(Path().rglob("*"))) == (2, "", before)
+    assert said.startswith("drl: ")
+    assert said.count("\n") == 1
+    return said
+
+
+@pytest.mark.parametrize("typed", MISTAKES)
+def test_a_mistake_gets_one_line_and_makes_no_folder(typed, capsys):
+    assert MISTAKES[typed] in refusal(capsys, *typed.split())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"seed: 1\nalgo:\n\tgamma: 0.9\n", "bad.yaml, line 3: this is not valid YAML"),
+        (b"seed: 1\nseed: 2\n", "bad.yaml, line 2"),
+        (b"# caf\xe9\nseed: 1\n", "bad.yaml is not UTF-8"),
+        (b"- seed\n", "bad.yaml holds a list"),
+        (b"algo: {gama: 0.9}\n", "gama"),
+        (b"seed: .nan\n", "seed"),
+    ],
+)
+def test_broken_yaml_is_located(content, message, capsys):
+    Path("conf/trial").mkdir(parents=True)
+    Path("conf/trial/bad.yaml").write_bytes(b"\xef\xbb\xbf" + content)
+    assert message in refusal(capsys, "conf/trial/bad.yaml")
+    if "bad.yaml" in message:
+        assert message in refusal(capsys, "--config-dir", "conf", "trial=bad")
+
+
+def test_a_file_that_hydra_would_ignore_is_refused(capsys):
+    Path("conf/algo").mkdir(parents=True)
+    Path("conf/algo/ppo.yaml").touch()
+    assert "has the name of a built-in file" in refusal(capsys, "--config-dir", "conf")
+
+
+def failing(algo):
+    env = f"env={named(Failing)}", "env.kwargs.at=100"
+    return small(algo, *env, "algo.rewards=raw", "checkpoint.every_steps=64")
+
+
+@pytest.mark.parametrize(
+    ("algo", "trouble", "message"),
+    [
+        ("ppo", "observation", "An observation is NaN or infinite at step 200"),
+        ("dqn", "reward", "A reward is NaN or infinite at step 200"),
+        ("ppo", "loss", r"loss is NaN or infinite at step 2[0-5]\d"),
+        ("dqn", "loss", r"loss is NaN or infinite at step 2[0-5]\d"),
+    ],
+)
+def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(algo, trouble, message, capsys):
+    arguments = [*failing(algo), *(["algo.huber=false"] if algo == "dqn" else [])]
+    Path("trouble").write_text(trouble)
+    assert main(["train", *arguments, "hydra.run.dir=run"]) == 2
+    assert re.search(message, capsys.readouterr().err)
+    assert (result("run")["status"], newest_state("run")["steps"]) == ("failed", 192)
+    Path("trouble").unlink()
+    assert_same_run(drlcli.resume("run"), drlcli.train(*arguments))
+
+
+def test_an_exception_in_the_environment_keeps_its_traceback():
+    Path("trouble").write_text("exception")
+    with pytest.raises(ZeroDivisionError) as caught:
+        main(["train", *failing("ppo"), "env.workers=0", "hydra.run.dir=run"])
+    assert caught.traceback[-1].path.name == "troubled_envs.py"
+    assert result("run")["error"] == "ZeroDivisionError: the motor stalled"

@@ -1,0 +1,120 @@
+"""A run that is stopped, and resumed in a fresh process, is the unbroken run bit for bit."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+from stopping import assert_same_run, crash, newest_state, stopped, terminate
+from support import ONE_PROCESS, curves, small
+from troubled_envs import Curriculum, Dropping, Outside, named
+
+import drlcli
+
+SCHEDULE = ["eval.episodes=1", "eval.final_episodes=1", "algo.lr=[3e-3,1e-4]"]
+WRAPPING = ["algo.buffer_size=100"]
+GYMNASIUM = ["env.backend=gymnasium"]
+
+
+def case(algo, env, *more, steps=320, extra=None):
+    """Stopped after three fifths, well after a checkpoint and between the points of its curves."""
+    times = {"eval.every_steps": 0.3, "checkpoint.every_steps": 0.45, "log.every_steps": 0.125}
+    every = [f"{key}={round(share * steps)}" for key, share in times.items()]
+    limit = [] if "MinAtar" in env else ["env.max_episode_steps=21"]
+    arguments = small(algo, f"env={env}", f"total_steps={steps}", *SCHEDULE, *every, *limit, *more)
+    return {"arguments": arguments, "at": 0.6 * steps, "extra": extra}
+
+
+def classic(algo, *more):
+    few = ["algo.episodes=2"] if algo == "reinforce" else []
+    return case(algo, "Pendulum" if algo in ("sac", "td3") else "CartPole", *few, *more)
+
+
+OWN = ["algo.rollout_steps=64"]
+CASES = {
+    **{f"{algo}-compiled-env": classic(algo) for algo in ONE_PROCESS},
+    **{f"{algo}-gymnasium": classic(algo, *GYMNASIUM) for algo in ONE_PROCESS},
+    "prioritised": classic("dqn", "algo.prioritized=true", "algo.target_every=51", *WRAPPING),
+    "no-replay": classic("dqn", "algo.replay=false", "algo.prioritized=false"),
+    "stacked-replay": classic("dqn", "env.frame_stack=3", *WRAPPING),
+    "stacked-rollouts": classic("ppo", "env.frame_stack=3"),
+    "held-noise": classic("td3", "algo.noise_hold=8", "algo.policy_delay=3"),
+    "baseline": classic("reinforce", "algo.baseline=value"),
+    "dropout": classic("ppo", f"net.module={named(Dropping)}"),
+    "masks": case("ppo", "Taxi", "log.info=[prob]"),
+    "curriculum": case("ppo", named(Curriculum), *OWN, steps=2560),
+    "stateful-wrapper": case("ppo", "CartPole", "env.wrappers=NormalizeReward", *OWN, steps=2560),
+    "box2d": case("ppo", "BipedalWalker", *OWN, steps=2560, extra="Box2D"),
+    "mujoco": case("ppo", "Hopper", *OWN, steps=2560, extra="mujoco"),
+    "minatar": case("ppo", "MinAtar/Breakout", *OWN, steps=2560, extra="minatar"),
+    "atari": case(
+        "dqn", "Pong", "env.num_envs=1", "algo.train_every=16", steps=160, extra="ale_py"
+    ),
+}
+CASES = {name: each for name, each in CASES.items() if find_spec(each["extra"] or "drlcli")}
+STOPS = [(name, "crash") for name in CASES] + [
+    (name, "signal") for name in ("ppo_kl-compiled-env", "sac-gymnasium", "curriculum")
+]
+
+RESUME_EACH = """
+import contextlib, sys, traceback, drlcli
+for folder in sys.argv[1:]:
+    with open(f"{folder}/said.txt", "w") as said, contextlib.redirect_stderr(said):
+        try:
+            drlcli.resume(folder)
+        except Exception:
+            traceback.print_exc()
+"""
+
+
+@pytest.fixture(scope="module")
+def resumed(tmp_path_factory):
+    """One fresh process resumes every run, as starting it takes longer than they do."""
+    root = tmp_path_factory.mktemp("resumed")
+    folders = [
+        stopped(
+            root / f"{name}-{how}",
+            CASES[name]["arguments"],
+            CASES[name]["at"],
+            {"crash": crash, "signal": terminate}[how],
+        )
+        for name, how in STOPS
+    ]
+    subprocess.run([sys.executable, "-c", RESUME_EACH, *folders], check=True, cwd=root)
+    return root
+
+
+@pytest.mark.parametrize(("name", "how"), STOPS)
+def test_a_resumed_run_is_the_unbroken_run(resumed, name, how):
+    folder = resumed / f"{name}-{how}"
+    said = (folder / "said.txt").read_text()
+    assert "Resuming at step" in said
+    assert "Traceback" not in said
+    assert "cannot be restored" not in said
+    assert_same_run(folder, drlcli.train(*CASES[name]["arguments"]))
+
+
+def test_the_comparison_notices_state_that_was_not_saved(monkeypatch):
+    monkeypatch.setattr("drlcli.algos.ppo.PPO.saved", ("actor", "critic"))  # less the KL factor
+    chosen = CASES["ppo_kl-compiled-env"]
+    run = drlcli.resume(stopped("run", chosen["arguments"], chosen["at"]))
+    with pytest.raises(AssertionError):
+        assert_same_run(run, drlcli.train(*chosen["arguments"]))
+
+
+def test_carried_attributes_are_restored_without_replaying_the_whole_run():
+    chosen = CASES["curriculum"]
+    state = newest_state(stopped("run", chosen["arguments"], chosen["at"]))
+    for instance in state["driver"]["collector"]["envs"]["instances"].values():
+        assert instance["anchor"]["episode"] > 0
+        assert len(instance["actions"]) < 510
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_an_environment_that_cannot_be_restored_goes_on_from_fresh_episodes(algo, capsys):
+    chosen = case(algo, named(Outside))
+    run = drlcli.resume(stopped("run", chosen["arguments"], chosen["at"]))
+    assert "cannot be restored exactly" in capsys.readouterr().err
+    assert run.result["steps"] == 320
+    # Seven steps of reward 1: no part of an abandoned episode is counted into a fresh one.
+    assert {value for _, value in curves(run.dir)["train/return"]} == {7}
