@@ -13,6 +13,7 @@ from drlcli.cli.main import main
 
 MISTAKES = {
     "algo=pop": "Unknown algorithm 'pop'. Did you mean ppo?",
+    "algo.name=dqn": "To train dqn, write algo=dqn.",
     "algo=mine.py:Mine": "algo._target_=mine.py:Mine",
     "env=CartPol": "Unknown environment 'CartPol'. Did you mean CartPole",
     "env=nowhere.py:Env": "There is no file",
@@ -81,6 +82,8 @@ def test_a_mistake_gets_one_line_and_makes_no_folder(typed, capsys):
         (b"# caf\xe9\nseed: 1\n", "bad.yaml is not UTF-8"),
         (b"- seed\n", "bad.yaml holds a list"),
         (b"algo: {gama: 0.9}\n", "gama"),
+        (b"algo: {name: dqm}\n", "Did you mean dqn?"),
+        (b"", "holds no settings"),
         (b"seed: .nan\n", "seed"),
     ],
 )

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 from stopping import assert_same_run
-from support import curves, same_weights, train
+from support import curves, same_weights, small, train
 from troubled_envs import Curriculum, Dropping, named
 
 import drlcli
+from drlcli.config.runs import start_run
+from drlcli.training.lifecycle import Extras
 
 AWKWARD = f"env={named(Curriculum)}", f"net.module={named(Dropping)}"
 
@@ -60,6 +62,18 @@ def test_its_config_repeats_a_run_from_anywhere(settings, monkeypatch):
 def test_watching_does_not_touch_the_global_generators_that_training_draws_from(algo, often):
     watched = train(algo, *AWKWARD, often, f"eval.episodes={int(often.startswith('eval'))}")
     assert same_weights(watched.dir, train(algo, *AWKWARD).dir)
+
+
+def test_an_edit_to_the_environment_reaches_the_next_run_but_not_this_one():
+    def paying(reward):
+        Path("mine.py").write_text(
+            f"from troubled_envs import Walk\nclass Mine(Walk):\n  reward = lambda _: {reward}"
+        )
+
+    paying(1)
+    arguments = small("ppo", "env=mine.py:Mine", "eval.episodes=1")
+    assert start_run(arguments, Extras(prune=lambda *_: paying(2))).eval_return == 7
+    assert drlcli.train(*arguments).eval_return == 14
 
 
 def test_a_run_leaves_the_callers_generators_as_they_were():

@@ -4,7 +4,9 @@ import hashlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,6 +14,8 @@ from typing import Any
 import cloudpickle
 
 from drlcli.base.errors import UserError, did_you_mean
+
+_SOURCES: ContextVar[dict[Path, bytes]] = ContextVar("sources")
 
 
 def names_file(reference: str) -> bool:
@@ -62,10 +66,23 @@ def call(function: Callable[..., Any], setting: str, /, *args: Any, **kwargs: An
     return function(*args, **kwargs)
 
 
+@contextmanager
+def files_read_once() -> Iterator[None]:
+    """An edit to a file must not reach the evaluations of a run that is under way."""
+    token = _SOURCES.set({})
+    try:
+        yield
+    finally:
+        _SOURCES.reset(token)
+
+
 def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UserError(f"There is no file {path}. Check the path.")
-    source = path.read_bytes()
+    sources = _SOURCES.get({})
+    if path not in sources:
+        if not path.is_file():
+            raise UserError(f"There is no file {path}. Check the path.")
+        sources[path] = path.read_bytes()
+    source = sources[path]
     # Named by content: a notebook sees edits, and a file called `random.py` shadows nothing.
     name = f"drl_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
     if name not in sys.modules:

@@ -67,7 +67,8 @@ class Composer:
 
     def job(self, typed: Sequence[Override]) -> Job:
         told, layers = self._sorted(typed)
-        tree = functools.reduce(overridden, layers, self._compose(told)[1])
+        composed = self._compose(told)[1]
+        tree = functools.reduce(overridden, layers, composed)
         templates = tree.pop("hydra")
         with _explained():
             resolved: Any = OmegaConf.to_container(
@@ -80,7 +81,11 @@ class Composer:
             )
             for kind in ("run", "sweep")
         )
-        return Job(run_settings(resolved), run, sweep)
+        settings = run_settings(resolved)
+        named = choices.find("algo", settings.algo.name, [CONFIGS])
+        if named and named != str(composed["algo"].get("name")).lower():
+            raise UserError(f"algo.name is only a label. To train {named}, write algo={named}.")
+        return Job(settings, run, sweep)
 
     def hydra_config(self, typed: Sequence[Override]) -> DictConfig:
         """The whole of what Hydra composes, with its `hydra` node."""

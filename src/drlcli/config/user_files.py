@@ -55,6 +55,8 @@ class UserSource(FileConfigSource):
 def entries(path: Path) -> dict[str, Any]:
     """A settings file means what its entries would mean if they were typed."""
     tree: Any = OmegaConf.to_container(read(path)[1])
+    if not tree:
+        raise UserError(f"{path} holds no settings. Write them as `key: value`.")
     if "defaults" in tree:
         raise UserError(
             f"{path} has a defaults list, so give it to Hydra: "
@@ -79,11 +81,13 @@ def beneath(
     """What is left of files' entries once what was typed has won."""
     chosen, left = dict(typed), dict(written)
     # A run's config.yaml names its algorithm, and holds settings that are that algorithm's alone.
-    name = left.get("algo.name")
-    if algo := choices.find("algo", name, folders) or ("own" if "algo._target_" in left else None):
+    if "algo" not in left and ("algo.name" in left or "algo._target_" in left):
+        name = left.get("algo.name", "own")
+        is_own = "algo._target_" in left and not choices.find("algo", name, folders)
+        algo = "own" if is_own else choices.option("algo", name, folders)
         if str(chosen.get("algo", algo)).lower() != algo.lower():
             raise UserError(
-                f"The file's algo settings are for {name or algo}, not {chosen['algo']}. "
+                f"The file's algo settings are for {name}, not {chosen['algo']}. "
                 "Leave out algo=, or take name and _target_ out of the file."
             )
         left = {"algo": algo} | left

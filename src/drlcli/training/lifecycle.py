@@ -146,6 +146,7 @@ def _build(
 ) -> tuple[Recipe, Driver]:
     runtime.keep_freed_memory()
     stack.enter_context(runtime.own_generators())
+    stack.enter_context(user_code.files_read_once())
     recipe = recipe_for(settings, extras)
     stack.enter_context(runtime.threads(int(recipe.settings.threads)))
     # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
