@@ -69,7 +69,8 @@ class _Deployed(nn.Module):
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         layout, actions = self.model.spaces.observations, self.model.spaces.actions
-        floats, picture_bytes = [], []
+        floats: list[Tensor] = []
+        picture_bytes: list[Tensor] = []
         for part, value in zip(layout.parts, inputs, strict=False):
             columns = _columns(part, value.reshape(value.shape[0], layout.frames, -1).float())
             (picture_bytes if part.kind == "byte_picture" else floats).append(columns)
