@@ -1,0 +1,77 @@
+"""Environments in worker processes."""
+
+import os
+import threading
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+import support
+from toy_envs import Fragile, Noisy, Toy, named
+from toy_runs import opened, task_of
+
+from drlcli import UserError
+from drlcli.base.processes import WorkerError
+from drlcli.envs import task
+
+
+def pids(envs):
+    return {os.getpid(), *(worker.pid for worker in envs._workers)}
+
+
+@pytest.mark.parametrize("algo", ["ppo", "reinforce", "dqn"])
+def test_workers_give_the_same_run(algo):
+    shared = f"env={named('Noisy')}", "env.num_envs=3", "env.frame_stack=2", "log.info=[age,pid]"
+    here, apart = (support.train(algo, *shared, f"env.workers={n}").dir for n in (0, 1))
+    assert support.same_weights(here, apart)
+    ours, theirs = support.curves(here), support.curves(apart)
+    assert {tag for tag in ours if ours[tag] != theirs[tag]} == {"info/pid", "info/pid_per_step"}
+
+
+def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Here-v0", lambda: Noisy())
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    with opened("here", 2) as alone, opened("here", 2, workers=1) as shared:
+        assert len(pids(shared)) == 2 and np.array_equal(alone.obs, shared.obs)
+
+
+def test_a_crash_shows_the_users_own_traceback():
+    arguments = "env.workers=1", f"env.kwargs.home={os.getpid()}", "env.kwargs.how=raise"
+    with pytest.raises(WorkerError, match=r'(?s)toy_envs.py", line \d+, in reward.*gearbox jammed'):
+        support.train("ppo", f"env={named('Fragile')}", *arguments)
+
+
+def test_a_worker_that_dies_is_reported():
+    home = os.getpid()
+    with pytest.raises(UserError, match=r"environment worker .* exited \(7\)"):
+        support.train("ppo", "env.workers=1", env=lambda: Fragile(home, "exit"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cores", "count", "workers"),
+    [(1e-5, 4, 8, 0), (1e-3, 1, 8, 0), (1e-3, 4, 1, 0), (1e-3, 2, 8, 1), (1e-3, 4, 8, 3)],
+)
+def test_auto_takes_workers_only_where_they_pay(monkeypatch, seconds, cores, count, workers):
+    clock = iter(np.arange(100) * seconds)
+    monkeypatch.setattr(task, "usable_cores", lambda: cores)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "perf_counter", lambda: next(clock))
+        tried = task_of(Toy, workers="auto")
+    assert tried._workers(count, steps=1e6) == workers
+    assert tried._workers(count, steps=1e3) == 0
+
+
+def test_a_factory_that_cannot_be_sent_stays_here(monkeypatch):
+    lock = threading.Lock()
+
+    def env():
+        with lock:
+            return Toy()
+
+    monkeypatch.setattr(task, "usable_cores", lambda: 2)
+    monkeypatch.setattr(task, "_LEAST_SECONDS_FOR_A_WORKER", 1e-12)
+    with opened(env, 2, workers="auto") as envs:
+        assert pids(envs) == {os.getpid()}
+    with pytest.raises(UserError, match=r"env\.workers=0"):
+        task_of(env, workers=1).open(2, 0)
