@@ -73,7 +73,7 @@ class Task:
         alone: bool = False,
         steps: float = math.inf,
     ) -> Envs:
-        """A batch of `count` copies, for about `steps` steps. With `alone`, it starts no processes."""
+        """`count` copies, to take about `steps` steps. With `alone`, it starts no processes."""
         if self._classic and self._time_limit:
             return classic.ClassicEnvs(self._classic, self._time_limit, self.spaces, count, seed)
         workers = 0 if alone else self._workers(count, steps)
