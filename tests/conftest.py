@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -21,3 +22,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def with_numpys_usual_generator():
+    """Environments that a test steps by hand leave their own in its place."""
+    np.random.set_bit_generator(np.random.MT19937(0))

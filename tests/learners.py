@@ -1,0 +1,43 @@
+"""A learner outside the loop, for tests that look at single batches and single updates."""
+
+import copy
+
+import numpy as np
+import torch
+
+from drlcli.config import command_line, overrides
+from drlcli.config.composing import Composer
+from drlcli.training.learner import Learner
+from drlcli.training.lifecycle import Extras, recipe_for
+from support import small
+
+PLAIN = ["algo.optimizer=sgd", "algo.max_grad_norm=null", "algo.rewards=raw"]
+PLAIN += ["net.normalize_obs=false"]
+
+
+def learner_for(algo, *words, env=None):
+    command = command_line.parse(small(algo, *words, *(["env=factory"] if env else [])))
+    settings = Composer(command).job(overrides.single(command.words)).settings
+    return Learner(recipe_for(settings, Extras(env=env)), settings.seed)
+
+
+def next_batch(learner):
+    while True:
+        for batch in learner.source.next_round(0.0):
+            return copy.deepcopy(batch)
+
+
+def scramble(weights, seed, size=0.5):
+    """Initial policies are so near uniform that they would hide many a wrong term."""
+    values = np.random.default_rng(seed).normal(0, size, len(weights.flat))
+    weights.flat.copy_(torch.from_numpy(values))
+
+
+def numbers(weights):
+    return weights.flat.cpu().numpy().astype(np.float64)
+
+
+def gradient(function, at, step=1e-5):
+    """By central differences, so that it owes nothing to torch."""
+    nudges = step * np.eye(len(at))
+    return np.array([function(at + nudge) - function(at - nudge) for nudge in nudges]) / (2 * step)
