@@ -6,6 +6,7 @@ a second time goes on from its checkpoint.
 
 import copy
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -66,6 +67,10 @@ class Launch:
             ) from None
         except Exception as error:
             say(f"{self.name} stopped early: {error}")
+        finally:
+            if loky := sys.modules.get("joblib.externals.loky"):
+                # Its idle workers would outlive the command, and hold its output open.
+                loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
     def close(self) -> None:
         self.pool.close()

@@ -43,17 +43,25 @@ class Range(Settings):
 def search_space(start: Tree, file: Path | None, swept: Sequence[Swept]) -> Space:
     """The algorithm's own, then the file's, then what was typed. One typed value fixes a key."""
     built_in = CONFIGS / "space" / f"{start['algo']['name']}.yaml"
-    space = (_read(built_in) if built_in.is_file() else {}) | (_read(file) if file else {})
-    for key, values in swept:
-        key = meant(key, start)
-        covered = ("algo.alpha", "algo.beta") if key == "algo.lr" else ()
-        space |= dict.fromkeys(covered) | {key: values if len(values) > 1 else None}
-    space = {meant(key, start): entry for key, entry in space.items() if entry is not None}
+    space = _read(built_in) if built_in.is_file() else {}
+    typed = {key: values if len(values) > 1 else None for key, values in swept}
+    for changes in (_read(file) if file else {}, typed):
+        space = _changed(space, {meant(key, start): changes[key] for key in changes}, start)
     if not space:
         raise UserError("There is nothing to search. Give space=FILE.yaml, or choices: key=a,b,c.")
     for key, entry in space.items():
         _check(key, entry, start)
     return space
+
+
+def _changed(space: Space, changes: Space, start: Tree) -> Space:
+    """lr stands for both α and β, so a change to one of the three bears on the others."""
+    sizes = [f"algo.{name}" for name in ("alpha", "beta") if name in start["algo"]]
+    if "algo.lr" in changes:
+        space = space | dict.fromkeys(sizes)
+    elif "algo.lr" in space and changes.keys() & sizes:
+        space = dict.fromkeys(sizes, space["algo.lr"]) | space | {"algo.lr": None}
+    return {key: entry for key, entry in (space | changes).items() if entry is not None}
 
 
 def _read(path: Path) -> Space:

@@ -58,7 +58,9 @@ class EventWriter:
             if key not in ("algo._target_", "env.import_path")
             and not key.startswith(("checkpoint.", "log.", "eval."))
         }
-        self._write(step=self._step + 1, summary=hparams_pb(hparams, trial_id=shell_word(folder)))
+        # Runs with one id share a row of the HParams tab, and two sweeps' members may share a name.
+        trial = f"{folder.name} in {shell_word(folder.parent)}"
+        self._write(step=self._step + 1, summary=hparams_pb(hparams, trial_id=trial))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._step = step
