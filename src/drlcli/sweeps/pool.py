@@ -4,13 +4,18 @@ import os
 import select
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from drlcli.base.errors import UserError
 from drlcli.base.processes import Worker, WorkerDied, WorkerError
 from drlcli.sweeps.forking import ForkedWorker, can_fork
 
-Job = TypeVar("Job", bound=Callable[[], Any])
+
+class Work(Protocol):
+    def __call__(self) -> Any: ...
+
+
+Job = TypeVar("Job", bound=Work)
 
 
 class Done(NamedTuple, Generic[Job]):
@@ -20,7 +25,7 @@ class Done(NamedTuple, Generic[Job]):
 
 
 class _Caller:
-    def call(self, job: Callable[[], Any]) -> Any:
+    def call(self, job: Work) -> Any:
         return job()
 
 
