@@ -16,7 +16,7 @@ from drlcli.config.runs import stored_settings
 from drlcli.envs.building import Blueprint
 from drlcli.envs.task import Task
 from drlcli.nets.compiling import Runtime
-from drlcli.training.evaluation import Evaluator
+from drlcli.training.evaluation import Evaluator, Score
 from drlcli.training.lifecycle import own_network
 from drlcli.training.policy import model_of, read_policy
 from drlcli.training.video import film
@@ -42,6 +42,16 @@ def run(arguments: Sequence[str]) -> None:
         if word.lstrip("+").startswith(("env=", "env.", "eval.", "net.module="))
     ]
     chosen = options.parse(Options, (word for word in words if word not in changes))
+    env_id, score = evaluate(path, chosen, changes)
+    print(
+        f"Score: {score.mean:,.5g} ± {score.std:,.3g} over {chosen.episodes} greedy episodes of "
+        f"{env_id} (from {score.returns.min():,.5g} to {score.returns.max():,.5g}, "
+        f"mean length {score.steps / chosen.episodes:,.0f})."
+    )
+
+
+def evaluate(path: Path, chosen: Options, changes: Sequence[str] = ()) -> tuple[str, Score]:
+    """The environment that was played, and the score in it."""
     saved = read_policy(path)
     typed = overrides.single(["env.backend=gymnasium", *changes])
     settings = stored_settings(path if path.is_dir() else path.parent, typed)
@@ -59,12 +69,7 @@ def run(arguments: Sequence[str]) -> None:
     if chosen.video:
         filmed = film(task, model, cap, seed, chosen.video.expanduser())
         print(f"Filmed {chosen.video}: {filmed.steps:,} steps, return {filmed.mean:,.5g}.")
-    score = Evaluator(task, model, Runtime(), cap)(chosen.episodes, seed)
-    print(
-        f"Score: {score.mean:,.5g} ± {score.std:,.3g} over {chosen.episodes} greedy episodes of "
-        f"{settings.env.id} (from {score.returns.min():,.5g} to {score.returns.max():,.5g}, "
-        f"mean length {score.steps / chosen.episodes:,.0f})."
-    )
+    return settings.env.id, Evaluator(task, model, Runtime(), cap)(chosen.episodes, seed)
 
 
 def describe(arguments: Sequence[str]) -> str:
