@@ -22,7 +22,7 @@ from drlcli.sweeps.statistics import interquartile_mean
 
 POOR = """
 preset: none
-algo: {lr: [1e-5, 0], gamma: 0.8, gae_lambda: 0.5, clip_eps: 0.02, entropy_coef: 0.2}
+algo: {lr: [1e-6, 0], gamma: 0.8, gae_lambda: 0.5, clip_eps: 0.02, entropy_coef: 0.2}
 """
 
 

@@ -189,7 +189,9 @@ def test_resuming_applies_a_change_to_every_member_or_to_none(capfd):
 
     assert main(["resume", "sweep", "total_steps=512"]) == 0
     assert [read_result(each)["steps"] for each in members] == [512, 512]
-    assert "through basic" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert "through basic" in said
+    assert "total_steps: 256 -> 512" in said
 
 
 @pytest.mark.parametrize(

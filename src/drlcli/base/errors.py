@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class UserError(Exception):
@@ -39,6 +39,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(by_lower[match] for match in near)}?" if near else ""
 
 
+listeners: list[Callable[[str], None]] = []
+"""Each also hears what is said. A sweep's member, whose output goes to a file, adds one."""
+
+
 def say(message: str) -> None:
     """Tell the user something that is not the command's result."""
     print(message, file=sys.stderr, flush=True)
+    for listener in listeners:
+        listener(message)

@@ -6,11 +6,11 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from drlcli.base.errors import UserError, say
+from drlcli.base.errors import UserError, listeners, say
 from drlcli.config.runs import resume_run
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
@@ -20,6 +20,8 @@ from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.lifecycle import Extras, Run
 from drlcli.training.loop import Pruner
 from drlcli.training.progress import open_display
+
+_passed_on: set[str] = set()
 
 
 def run_member(folder: Path, prune: Pruner | None = None) -> Run:
@@ -49,10 +51,21 @@ def _printing_to(path: Path) -> Iterator[None]:
 
     with path.open("ab") as log, os.fdopen(os.dup(1)) as out, os.fdopen(os.dup(2)) as err:
         point(log.fileno(), log.fileno())
+        listeners.append(lambda message: _pass_on(message, err.fileno()))
         try:
             yield
         finally:
+            listeners.pop()
             point(out.fileno(), err.fileno())
+
+
+def _pass_on(message: str, stderr: int) -> None:
+    """drl's own notices, such as that it is compiling, also reach the user: once from a worker."""
+    if message not in _passed_on:
+        _passed_on.add(message)
+        over_the_bar = "\r\x1b[K" * os.isatty(stderr)
+        with suppress(OSError):
+            os.write(stderr, f"{over_the_bar}{message}\n".encode(errors="replace"))
 
 
 class Member(NamedTuple):

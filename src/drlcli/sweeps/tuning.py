@@ -25,7 +25,7 @@ from drlcli.sweeps.planning import as_member
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.running import note_failure, run_member
 from drlcli.sweeps.space import Space, draw
-from drlcli.training.folder import CONFIG
+from drlcli.training.folder import CONFIG, read_result
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.progress import open_display
 
@@ -104,9 +104,11 @@ class TrialJob(NamedTuple):
             (run,) = self.search.runs(self.home, settings, range(index, index + 1))
             prune = functools.partial(_is_behind, trial, index, settings["total_steps"])
             try:
-                result = run_member(run, prune if self.search.prune else None).result
+                if members.unfinished([run]):
+                    run_member(run, prune if self.search.prune else None)
             except KeyboardInterrupt:
                 return Outcome(TrialState.RUNNING)
+            result = read_result(run)
             if result["ended_by"] == "pruning":
                 return Outcome(TrialState.PRUNED)
             scores.append(result["eval_return"])
@@ -127,7 +129,11 @@ def run_search(pool: Pool, folder: Path, search: Search) -> optuna.Study:
     with stop_requests() as stop, closing(open_display(search.trials, "trials")) as display:
 
         def on_wait() -> bool:
-            display.show(ended, note, (ended - before) / (time.monotonic() - began))
+            spent = time.monotonic() - began
+            if search.seconds:  # which may end it long before the last trial
+                display.show(ended, f"{note}  {spent:.0f}/{search.seconds:.0f} s", 0)
+            else:
+                display.show(ended, note, (ended - before) / spent)
             return not stop.signal_number
 
         for job, outcome, error in pool.run(_jobs(study, folder, search), on_wait):
