@@ -116,7 +116,8 @@ def failing(algo):
     ],
 )
 def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(algo, trouble, message, capsys):
-    arguments = [*failing(algo), *(["algo.huber=false"] if algo == "dqn" else [])]
+    squared_and_often = ["algo.huber=false", "algo.train_every=2", "algo.n_step=3"]
+    arguments = [*failing(algo), *(squared_and_often if algo == "dqn" else [])]
     Path("trouble").write_text(trouble)
     assert main(["train", *arguments, "hydra.run.dir=run"]) == 2
     assert re.search(message, capsys.readouterr().err)

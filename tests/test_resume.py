@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from gymnasium.wrappers import TransformReward
 from stopping import Crash, assert_same_run, checkpoints, crash, newest_state, result, stopped
 from support import curves, same_weights, small, train
 from troubled_envs import Dropping, Walk, named
@@ -85,10 +86,13 @@ def test_schedules_stretch_over_the_new_total(capsys):
 
 
 def test_an_extension_does_not_replace_the_best_policy_with_a_worse_one():
-    run = train("ppo", "seed=1")
+    def paying(reward):
+        return lambda: TransformReward(Walk(), lambda _: reward)
+
+    run = train("ppo", env=paying(2))
     shutil.copy(run.dir / "best.safetensors", "best")
-    longer = drlcli.resume(run, "total_steps=512", "algo.lr=3")
-    assert longer.eval_return < run.eval_return == longer.result["best_eval_return"]
+    longer = drlcli.resume(run, "total_steps=512", env=paying(1))
+    assert (longer.eval_return, longer.result["best_eval_return"]) == (7, 14)
     assert same_weights(run.dir / "best.safetensors", Path("best"))
 
 

@@ -48,7 +48,13 @@ CASES = {
     "mujoco": case("ppo", "Hopper", *OWN, steps=2560, extra="mujoco"),
     "minatar": case("ppo", "MinAtar/Breakout", *OWN, steps=2560, extra="minatar"),
     "atari": case(
-        "dqn", "Pong", "env.num_envs=1", "algo.train_every=16", steps=160, extra="ale_py"
+        "dqn",
+        "Pong",
+        "env.num_envs=1",
+        "algo.train_every=16",
+        "threads=1",
+        steps=160,
+        extra="ale_py",
     ),
 }
 CASES = {name: each for name, each in CASES.items() if find_spec(each["extra"] or "drlcli")}
