@@ -23,6 +23,7 @@ algo:
   prioritized: false
   priority_exponent: 0.6
   importance_exponent: [0.4, 1]
+  noise_hold: 3
   max_grad_norm: 10.0
   rewards: raw
 env:

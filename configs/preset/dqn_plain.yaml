@@ -12,6 +12,7 @@ algo:
   double: false
   dueling: false
   huber: false
+  noise_hold: 1
 env:
   num_envs: 1
 net:

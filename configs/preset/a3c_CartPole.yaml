@@ -1,0 +1,8 @@
+# @package _global_
+algo:
+  rollout_steps: 16
+  alpha: [3e-3, 0]
+  beta: [5e-4, 0]
+env:
+  num_envs: 32
+total_steps: 300_000

@@ -1,0 +1,10 @@
+# @package _global_
+# Few enough updates that it runs eagerly, and never waits for a compiler.
+algo:
+  lr: [4e-3, 0]
+  rollout_steps: 128
+  epochs: 5
+  minibatches: 2
+env:
+  num_envs: 8
+total_steps: 30_720

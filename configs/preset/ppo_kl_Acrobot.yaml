@@ -1,0 +1,8 @@
+# @package _global_
+algo:
+  epochs: 4
+  lr: [2e-3, 0]
+  entropy_coef: [0.01, 0]
+env:
+  num_envs: 16
+total_steps: 350_000

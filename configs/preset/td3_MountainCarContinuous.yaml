@@ -1,0 +1,16 @@
+# @package _global_
+# Held noise swings the car far enough to find the goal.
+algo:
+  batch_size: 128
+  train_every: 4
+  learning_starts: 20000
+  noise_hold: 20
+  lr: [1e-3, 0]
+  tau: 0.02
+  n_step: 5
+  gamma: 0.995
+  explore_noise: [0.8, 0.1]
+net:
+  hidden: [64, 64]
+  normalize_obs: true
+total_steps: 60_000

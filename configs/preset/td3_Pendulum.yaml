@@ -1,0 +1,9 @@
+# @package _global_
+algo:
+  batch_size: 128
+  lr: [3e-3, 0]
+  gamma: 0.98
+  tau: 0.02
+net:
+  hidden: [64, 64]
+total_steps: 15_000

@@ -1,0 +1,57 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import drlcli
+from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+class Pictures(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (40, 40, 3), np.uint8)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.integers(0, 256, (40, 40, 3), np.uint8), {}
+
+    def step(self, action):
+        picture = self.np_random.integers(0, 256, (40, 40, 3), np.uint8)
+        return picture, float(action), self.np_random.random() < 0.1, False, {}
+
+
+def on(device, algo, *words, **objects):
+    env = "env=Pendulum" if algo in CONTINUOUS and not objects else "env=CartPole"
+    return train(algo, env, "algo.lr=1e-3", f"device={device}", *words, **objects).dir
+
+
+@pytest.mark.parametrize("algo", ONE_PROCESS)
+@pytest.mark.parametrize("graph", [False, True])
+def test_a_gpu_learns_what_the_cpu_does(algo, graph):
+    cpu, gpu = weights(on("cpu", algo)), weights(on("cuda", algo, f"compile={graph}"))
+    for name in cpu:
+        np.testing.assert_allclose(gpu[name], cpu[name], atol=5e-4)
+
+
+@pytest.mark.parametrize("algo", ONE_PROCESS)
+def test_a_run_on_a_gpu_goes_on_exactly(algo):
+    steady = ["algo.explore_fraction=0", "algo.prioritized=true", "algo.importance_exponent=1"]
+    words = ["compile=true", *steady * (algo == "dqn")]
+    half = on("cuda", algo, *words, "total_steps=1000")
+    drlcli.resume(half, "total_steps=2000")
+    assert same_weights(half, on("cuda", algo, *words, "total_steps=2000"))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_convolutions_on_a_gpu_repeat_exactly(algo):
+    assert same_weights(*(on("cuda", algo, "compile=true", env=Pictures) for _ in "ab"))
+
+
+@pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_checkpoint_moves_between_devices(first, then):
+    moved = on(first, "sac", "total_steps=128")
+    drlcli.resume(moved, "total_steps=256", f"device={then}")
+    for name, array in weights(on("cpu", "sac")).items():
+        np.testing.assert_allclose(weights(moved)[name], array, atol=5e-4)
