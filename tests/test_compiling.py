@@ -75,12 +75,12 @@ def test_a_compiled_run_agrees_with_eager_repeats_and_follows_an_edit(
     shape = "net.hidden=[16,16]", "env=Pendulum", "algo.entropy_coef=0"
     eager = train("ppo", *shape, own_loss(1)).dir
     compiled = train("ppo", *shape, own_loss(1), "compile=true").dir
-    assert capsys.readouterr().err.count("Compiling") == 1
+    assert capsys.readouterr().err.count("Compiling the update") == 1
     for name, array in weights(eager).items():
         np.testing.assert_allclose(weights(compiled)[name], array, atol=1e-4)
 
     assert same_weights(compiled, train("ppo", *shape, own_loss(1), "compile=true").dir)
-    assert "Compiling" not in capsys.readouterr().err
+    assert "Compiling the update" not in capsys.readouterr().err
 
     edited = learner_for("ppo", *shape, own_loss(0), "compile=true")
     before = numbers(edited.agent.model.theta)

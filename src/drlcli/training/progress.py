@@ -50,13 +50,12 @@ class Bar:
         from rich.progress import BarColumn, Progress, TextColumn
 
         self._total, self._unit = total, unit
-        columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+        columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
         self._progress = Progress(
             *columns,
             console=Console(stderr=True),
             auto_refresh=False,
             redirect_stdout=sys.stdout.isatty(),
-            expand=True,
         )
         self._task = self._progress.add_task("starting", total=total)
         self._drawn = 0.0
