@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from learners import learner_for, next_batch, scramble
 from scipy import stats
 
 from drlcli.envs.batch import Spaces
@@ -14,7 +15,6 @@ from drlcli.nets.choosing import AT_RANDOM
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Design, Model
 from drlcli.nets.settings import NetSettings
-from learners import learner_for, next_batch, scramble
 
 BOX, CHOICE = gymnasium.spaces.Box(-1, 1, (2,)), gymnasium.spaces.Discrete(3)
 DESIGNS = {

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from learners import learner_for, next_batch
+from support import CONTINUOUS, ONE_PROCESS, curves, same_weights, train
 
 import drlcli
 from drlcli.config.catalogue import options
-from learners import learner_for, next_batch
-from support import CONTINUOUS, ONE_PROCESS, curves, same_weights, train
 
 COMMON = {"train/return", "train/episode_length", "train/grad_norm", "eval/return"}
 CRITIC, POLICY = {"train/td_error", "train/value_loss"}, {"train/policy_loss", "train/entropy"}

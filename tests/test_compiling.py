@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from learners import learner_for, numbers
+from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 
 from drlcli.base.errors import UserError
 from drlcli.nets import compiling, lowering
 from drlcli.nets.recording import Recording
-from learners import learner_for, numbers
-from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 
 needs_compiler = pytest.mark.skipif(not compiling.has_compiler(), reason="no C++ compiler")
 
@@ -128,7 +128,9 @@ def test_without_a_compiler_a_long_run_is_eager_and_says_so_once(monkeypatch, ca
         train("ppo", "compile=true")
 
 
-def test_the_example_loss_runs_from_its_own_yaml_and_can_be_compiled(recordings, monkeypatch, tmp_path):
+def test_the_example_loss_runs_from_its_own_yaml_and_can_be_compiled(
+    recordings, monkeypatch, tmp_path
+):
     monkeypatch.chdir(Path(__file__).parents[1])
     words = "--config-dir", "examples", "compile=true", "algo.rollout_steps=16"
     near, far = (

@@ -2,9 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 
 import drlcli
-from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

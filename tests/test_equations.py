@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 import pytest
-
 from learners import PLAIN, gradient, learner_for, next_batch, numbers, scramble
 
 ALPHA, BETA, GAMMA, HIDDEN = 0.03, 0.02, 0.9, 3

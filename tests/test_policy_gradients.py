@@ -4,7 +4,6 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-
 from learners import PLAIN, gradient, learner_for, next_batch, numbers
 
 REWARD = np.array([[1.0, -1.0], [-0.5, 2.0]])

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from learners import learner_for, numbers
 
 from drlcli.experience import ring
 from drlcli.experience.collector import Steps
-from learners import learner_for, numbers
 
 GAMMA = 0.5
 

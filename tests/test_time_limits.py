@@ -5,7 +5,6 @@ import functools
 import gymnasium
 import numpy as np
 import pytest
-
 from support import train
 
 
@@ -42,8 +41,10 @@ CASES = {
     "actor_critic algo.weight=q": [*ON_POLICY, "env.num_envs=5"],
     "dqn algo.n_step=1": [*OFF_POLICY, "algo.target_network=averaged"],
     "dqn algo.n_step=3": [*OFF_POLICY, "algo.target_every=2", "algo.prioritized=true"],
-    "dqn algo.replay=false": [*OFF_POLICY, "algo.target_network=none", "algo.train_every=3"]
-    + ["total_steps=1800"],
+    "dqn algo.replay=false algo.train_every=3 total_steps=1800": [
+        *OFF_POLICY,
+        "algo.target_network=none",
+    ],
     "sac": [*OFF_POLICY, "algo.temperature=0", "algo.tune_temperature=false"],
     "td3": [*OFF_POLICY, "algo.policy_delay=1", "algo.explore_noise=1"],
 }

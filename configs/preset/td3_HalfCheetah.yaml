@@ -2,7 +2,6 @@
 algo:
   lr: [1e-3, 1e-4]
   learning_starts: 10000
-  train_every: 4
-  tau: 0.02
-  n_step: 2
+  train_every: 2
+  tau: 0.01
 total_steps: 1_000_000
