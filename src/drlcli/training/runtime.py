@@ -96,7 +96,8 @@ def own_generators() -> Iterator[None]:
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, and every update then faults them in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**29)
         mallopt(mmap_threshold, 2**25)
+        mallopt(fast_bins, 0)  # each large request would first sweep them
