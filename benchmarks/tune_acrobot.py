@@ -1,6 +1,6 @@
 """Whether `drl tune` gets PPO from poor settings to a good Acrobot policy, and how soon.
 
-    python benchmarks/tune_acrobot.py [--seconds 240] [--steps 5e5] [--seeds 10]
+    python benchmarks/tune_acrobot.py [--seconds 200] [--steps 2e6] [--seeds 10]
 
 The settings that it finds are trained on seeds that the search never saw. Each final policy then
 plays 100 episodes of Gymnasium's own environment.
@@ -22,7 +22,8 @@ from drlcli.sweeps.statistics import interquartile_mean
 
 POOR = """
 preset: none
-algo: {lr: [1e-6, 0], gamma: 0.8, gae_lambda: 0.5, clip_eps: 0.02, entropy_coef: 0.2}
+algo: {lr: [1e-6, 0], gamma: 0.8, gae_lambda: 0.5, clip_eps: 0.02, entropy_coef: 0.2, epochs: 4}
+env: {num_envs: 16}
 """
 
 
@@ -44,8 +45,8 @@ def score(run: Path, episodes: int = 100) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", default="240", help="no trial starts after this")
-    parser.add_argument("--steps", default="5e5", help="of each run")
+    parser.add_argument("--seconds", default="200", help="no trial starts after this")
+    parser.add_argument("--steps", default="2e6", help="of each run")
     parser.add_argument("--seeds", type=int, default=10, help="for the final score")
     parser.add_argument("settings", nargs="*", help="more words for drl tune")
     given = parser.parse_args()

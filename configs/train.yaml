@@ -35,7 +35,7 @@ net:
 
 seed: 0
 init: null
-device: auto
+device: cpu
 compile: auto
 precision: auto
 threads: auto

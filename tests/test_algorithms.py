@@ -92,3 +92,14 @@ def test_every_preset_is_valid_and_chosen(preset):
 
 def test_the_main_job_solves_cartpole():
     assert drlcli.train("seed=3", "eval.final_episodes=100").eval_return == 500
+
+
+@pytest.mark.parametrize("algo", ["ppo", "actor_critic"])
+def test_the_td_error_is_logged_in_the_environments_rewards(algo):
+    """With a critic that is 0 everywhere, every TD error is CartPole's reward of 1."""
+    learner = learner_for(algo, "algo.rewards=scaled", "algo.lr=0")
+    learner.agent.model.w.flat.zero_()
+    for _ in range(8):
+        learner.advance(0.0)
+    assert learner.agent.model.value_scale > 2
+    assert learner.drain()["train/td_error"] == pytest.approx(1)

@@ -7,5 +7,4 @@ algo:
   name: a3c
   _target_: drlcli.algos.a2c.A3C
   workers: 2
-device: cpu
 threads: 1

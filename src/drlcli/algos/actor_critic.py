@@ -100,7 +100,7 @@ class ActorCritic:
         return {
             "policy_loss": policy_loss,
             "value_loss": value_loss,
-            "td_error": delta.abs().mean(),
+            "td_error": delta.abs().mean() * model.value_scale,
             "entropy": entropy,
             "grad_norm": descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha)),
         }

@@ -32,6 +32,7 @@ class Advantages:
     ) -> None:
         self._critic = Inference(model, model.critic, rows=1024, runtime=runtime)
         self._gamma, self._lambda, self._metrics = gamma, gae_lambda, metrics
+        self._scale = model.value_scale  # the TD error is logged in the environment's rewards
 
     def __call__(self, steps: Steps) -> Judged[np.ndarray]:
         obs, action, outputs = map(as_rows, (steps.obs, steps.action, steps.outputs))
@@ -46,7 +47,7 @@ class Advantages:
         ended = steps.terminated | steps.truncated
         advantage = discounted_sums(residual, ended, self._gamma * self._lambda).ravel()
         target = advantage + value.ravel()
-        self._metrics.note(td_error=np.abs(residual).sum() / residual.size)
+        self._metrics.note(td_error=self._scale.item() * np.abs(residual).sum() / residual.size)
         if spread := _variance(target):
             self._metrics.note(explained_variance=1 - _variance(advantage) / spread)
         return Judged(obs, action, outputs, advantage, target)

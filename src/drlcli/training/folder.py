@@ -4,6 +4,7 @@ import fcntl
 import itertools
 import json
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -103,9 +104,11 @@ def shell_word(path: Path) -> str:
 
 
 def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by their dotted keys."""
+    """Nested settings by their dotted keys, of which a sweep's runs share one copy."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         nested = isinstance(value, dict)
-        flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+        flat |= (
+            flattened(value, f"{prefix}{key}.") if nested else {sys.intern(f"{prefix}{key}"): value}
+        )
     return flat
