@@ -34,6 +34,12 @@ def last_json(text):
     return json.loads(text.strip().splitlines()[-1])
 
 
+def cached(path, compute):
+    if not path.exists():
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
 def sweep(folder, *settings):
     """Runs a sweep, or finishes it if `folder` holds it. Returns its members' folders."""
     if folder.exists():

@@ -9,8 +9,16 @@ import argparse
 import statistics
 from pathlib import Path
 
-from common import last_json, output_of, peer_command, print_header, print_row, result_of, sweep
-from scores import cached
+from common import (
+    cached,
+    last_json,
+    output_of,
+    peer_command,
+    print_header,
+    print_row,
+    result_of,
+    sweep,
+)
 
 TASKS = {
     "FrozenLake-v1": {"ppo": 40_000, "a2c": 40_000, "dqn": 40_000},

@@ -18,6 +18,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from common import DRL
 
 from drlcli.training import archive
 from drlcli.training.events import read_curves
@@ -69,7 +70,7 @@ class Drifting(gymnasium.Env):
 
 
 def drl(*arguments: object) -> subprocess.Popen[str]:
-    command = [sys.executable, "-m", "drlcli", *map(str, arguments)]
+    command = [*DRL, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 

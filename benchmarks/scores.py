@@ -7,13 +7,21 @@ from 100 up; these are seeds from 0.
 """
 
 import argparse
-import json
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import last_json, output_of, peer_command, print_header, print_row, result_of, sweep
+from common import (
+    cached,
+    last_json,
+    output_of,
+    peer_command,
+    print_header,
+    print_row,
+    result_of,
+    sweep,
+)
 
 from drlcli.base.processes import usable_cores
 from drlcli.cli.eval import Options, evaluate
@@ -41,12 +49,6 @@ TABLE = {
     "Walker2d": {"ppo": (3600, 3479)},
 }
 MUJOCO = ("HalfCheetah", "Hopper", "Walker2d")
-
-
-def cached(path, compute):
-    if not path.exists():
-        path.write_text(json.dumps(compute()))
-    return json.loads(path.read_text())
 
 
 def score(run, episodes):

@@ -6,7 +6,6 @@ Each run is `drl train` with PPO's defaults and env.workers=auto, held to its co
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -16,6 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from common import DRL, result_of
 from gymnasium.envs.classic_control import CartPoleEnv
 
 BURN_SECONDS = 1e-3
@@ -33,7 +33,7 @@ class SlowCartPole(CartPoleEnv):
 def train(cores: list[int], steps: int) -> tuple[float, float]:
     """The run's own steps a second, and the same over the whole command, start-up included."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "drlcli"]
+        command = ["taskset", "-c", ",".join(map(str, cores)), *DRL]
         command += ["train", "algo=ppo", f"env={__file__}:SlowCartPole", f"total_steps={steps}"]
         command += ["eval.episodes=0", "eval.final_episodes=0", f"hydra.run.dir={folder}"]
         began = time.perf_counter()
@@ -41,7 +41,7 @@ def train(cores: list[int], steps: int) -> tuple[float, float]:
         seconds = time.perf_counter() - began
         if ran.returncode:
             sys.exit(ran.stderr)
-        result = json.loads(Path(folder, "result.json").read_text())
+        result = result_of(Path(folder))
     return result["steps_per_second"], result["steps"] / seconds
 
 

@@ -15,6 +15,8 @@ from contextlib import chdir, suppress
 from pathlib import Path
 from statistics import median
 
+from common import DRL
+
 PPO = ["algo=ppo", "env=CartPole", "preset=none"]
 TINY = [
     *(*PPO, "total_steps=16", "env.num_envs=1", "algo.rollout_steps=16", "algo.epochs=1"),
@@ -33,7 +35,7 @@ def drl(cores: int, *arguments: str) -> tuple[float, float, float]:
     began, parent, worker = time.perf_counter(), 0.0, 0.0
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", "drlcli", *arguments],
+            [*DRL, *arguments],
             stdout=output,
             stderr=output,
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),

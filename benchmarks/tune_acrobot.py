@@ -8,7 +8,6 @@ plays 100 episodes of Gymnasium's own environment.
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import chdir
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from common import DRL
 
 import drlcli
 from drlcli.sweeps.statistics import interquartile_mean
@@ -28,7 +28,7 @@ env: {num_envs: 16}
 
 
 def drl(*arguments: str) -> None:
-    subprocess.run([sys.executable, "-m", "drlcli", *arguments], check=True)
+    subprocess.run([*DRL, *arguments], check=True)
 
 
 def score(run: Path, episodes: int = 100) -> float:

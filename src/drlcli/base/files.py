@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -40,6 +41,10 @@ def cannot_write(path: Path, error: OSError) -> UserError:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
 
 
 def _sync(path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from drlcli.base.errors import UserError
-from drlcli.base.files import write_text
+from drlcli.base.files import write_json
 from drlcli.training import folder as run_folder
 
 SWEEP, LOG = "sweep.json", "log.txt"
@@ -32,7 +32,7 @@ def refuse_if_taken(folder: Path) -> None:
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
-    write_text(folder / SWEEP, json.dumps(record, indent=2) + "\n")
+    write_json(folder / SWEEP, record)
 
 
 def read_record(folder: Path) -> dict[str, Any]:

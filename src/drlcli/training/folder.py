@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from drlcli.base.errors import UserError
-from drlcli.base.files import write_text
+from drlcli.base.files import write_json, write_text
 
 CONFIG, RESULT, CHECKPOINTS = "config.yaml", "result.json", "checkpoints"
 POLICY, BEST_POLICY = "policy.safetensors", "best.safetensors"
@@ -85,7 +85,7 @@ def broken_yaml(error: yaml.YAMLError, path: Path | str) -> UserError:
 
 
 def write_result(folder: Path, result: dict[str, Any]) -> None:
-    write_text(folder / RESULT, json.dumps(result, indent=2) + "\n")
+    write_json(folder / RESULT, result)
 
 
 def read_result(folder: Path) -> dict[str, Any]:
