@@ -19,6 +19,9 @@ COMMANDS = {
     "tune": "Search for good settings.",
     "compare": "Rank runs by their settings, with intervals over seeds, and plot them.",
     "board": "Open TensorBoard on your runs.",
+    "play": "Play Go against a run, or against go9, in the terminal.",
+    "gtp": "Be a Go engine, for any interface that speaks GTP.",
+    "match": "Play two Go players against each other, and report the win rate.",
     "list": "Show the algorithms, environments and presets.",
 }
 

@@ -1,5 +1,6 @@
 """The `PATH... key=value...` arguments of the commands other than `train`."""
 
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -20,12 +21,17 @@ def split(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
             raise UserError(
                 f"Unknown option {word}. Settings are written as key=value; see --help."
             )
-    words = [
-        word
-        for word in arguments
-        if re.match(r"\+*[\w.]+(/\w+)?=", word) and not Path(word).exists()
-    ]
+    words = list(filter(is_setting, arguments))
     return [Path(word).expanduser() for word in arguments if word not in words], words
+
+
+def is_setting(word: str) -> bool:
+    return bool(re.match(r"\+*[\w.]+(/\w+)?=", word)) and not exists(word)
+
+
+def exists(word: str) -> bool:
+    """Unlike `Path.exists`, it takes a word that is too long to be a path."""
+    return os.access(Path(word).expanduser(), os.F_OK)
 
 
 def one_path(paths: list[Path], usage: str) -> Path:
@@ -35,7 +41,8 @@ def one_path(paths: list[Path], usage: str) -> Path:
 
 
 def parse(model: type[Options], words: Iterable[str]) -> Options:
-    return validated(model, dict(word.lstrip("+").split("=", 1) for word in words))
+    pairs = (word.lstrip("+").partition("=") for word in words)
+    return validated(model, {key: value for key, _, value in pairs})
 
 
 def table(rows: Iterable[tuple[str, str]]) -> str:

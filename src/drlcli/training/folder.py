@@ -34,6 +34,16 @@ def make(path: Path, numbered: bool) -> Path:
     return folder
 
 
+def policy_file(run: Path) -> Path:
+    """`run` is a run's folder, or a policy file."""
+    path = run / POLICY if run.is_dir() else run
+    if not path.is_file():
+        raise UserError(
+            f"There is no policy at {path}. Give the folder of a run that has saved one."
+        )
+    return path
+
+
 def refuse_if_taken(folder: Path) -> None:
     if any((folder / name).exists() for name in (CONFIG, POLICY, CHECKPOINTS)):
         raise UserError(

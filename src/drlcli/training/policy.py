@@ -20,7 +20,7 @@ from drlcli.nets.model import Design, Model
 from drlcli.nets.settings import NetSettings
 from drlcli.training import archive
 from drlcli.training.export import export_onnx
-from drlcli.training.folder import POLICY
+from drlcli.training.folder import POLICY, policy_file
 
 NetBuilder = Callable[..., nn.Module]
 
@@ -36,13 +36,10 @@ def save_policy(path: Path, model: Model, statistics: dict[str, Any]) -> None:
 
 
 def read_policy(run: Path) -> dict[str, Any]:
-    """`run` is a run's folder, or a policy file."""
-    path = run / POLICY if run.is_dir() else run
-    if not path.is_file():
-        raise UserError(
-            f"There is no policy at {path}. Give the folder of a run that has saved one."
-        )
+    path = policy_file(run)
     saved = archive.load(path)
+    if "go" in saved:
+        raise UserError(f"{run} is a Go player. Use it with `drl play`, `drl gtp` or `drl match`.")
     if "design" not in saved:
         raise UserError(f"{path} is a checkpoint. Give the run's folder, or its {POLICY}.")
     return saved

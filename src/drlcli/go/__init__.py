@@ -1,0 +1,1 @@
+"""Go: rules, records, search, AlphaGo and AlphaZero, and the GTP protocol."""
