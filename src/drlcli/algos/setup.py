@@ -1,7 +1,7 @@
 """What every algorithm is given, and what it has to provide."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -24,6 +24,7 @@ from drlcli.nets.update import StepFunction, Update
 
 
 class AlgoSettings(Settings):
+    plays_go: ClassVar[bool] = False
     name: str
     """What the run is called in folders and tables."""
     target: Annotated[str, AfterValidator(absolute)] = Field(alias="_target_")
@@ -35,7 +36,7 @@ class AlgoSettings(Settings):
     alpha: Schedule
     """α, the step size of the value or Q network."""
     optimizer: Method
-    """sgd is the plain gradient step of the equations."""
+    """sgd is the plain step of the equations. muon is Adam with orthogonal steps for matrices."""
     max_grad_norm: Positive | None
     """Each network's gradient is scaled down to this norm. null is off."""
     rewards: Treatment
@@ -84,16 +85,13 @@ class AsynchronousSettings(Settings):
 
 
 @dataclass
-class Setup:
+class Tools:
     settings: AlgoSettings
     runtime: Runtime
     seed: int
-    actions: Actions
-    model: Callable[[Design], Model]
-    """Builds the networks, initialised and on the device."""
-    metrics: Metrics = field(default_factory=Metrics)
 
     def __post_init__(self) -> None:
+        self.metrics = Metrics()
         self.dials = Dials(self.settings.dial_values(), self.runtime.device)
         self.rng = np.random.default_rng(self.seed)
 
@@ -104,6 +102,13 @@ class Setup:
         """`step`, callable on numpy batches, and compiled if the run is."""
         self.metrics.updates.append(Update(step, self.runtime))
         return self.metrics.updates[-1]
+
+
+@dataclass
+class Setup(Tools):
+    actions: Actions
+    model: Callable[[Design], Model]
+    """Builds the networks, initialised and on the device."""
 
 
 class Algorithm(Protocol):

@@ -90,7 +90,11 @@ def _run_in(player: str) -> tuple[Path, list[str]] | None:
     """The run and its settings, unless the player is another program."""
     first, *rest = _words(player)
     path = Path(first).expanduser()
-    is_run = first in SHIPPED or path.suffix == ".safetensors" or (options.exists(first) and path.is_dir())
+    is_run = (
+        first in SHIPPED
+        or path.suffix == ".safetensors"
+        or (options.exists(first) and path.is_dir())
+    )
     return (path, rest) if first and is_run else None
 
 

@@ -1,6 +1,7 @@
 """What is printed when a run ends."""
 
-from drlcli.training.folder import shell_word
+from drlcli.go.settings import board_size
+from drlcli.training.folder import read_config, shell_word
 from drlcli.training.lifecycle import Run
 
 
@@ -15,5 +16,6 @@ def print_summary(run: Run) -> None:
         spread, episodes = result["eval_return_std"], result["eval_episodes"]
         print(f"Score: {run.eval_return:,.5g} ± {spread:,.3g} over {episodes} greedy episodes.")
     print(f"Saved in {folder}\n\nNext:")
-    print(f"  drl board {folder}\n  drl eval {folder}")
+    plays_go = board_size(read_config(run.dir)["env"]["id"])
+    print(f"  drl board {folder}\n  drl {'play' if plays_go else 'eval'} {folder}")
     print(f"  drl resume {folder} {run.extension}")

@@ -9,6 +9,7 @@ from drlcli.base.errors import UserError, did_you_mean
 from drlcli.config.catalogue import CONFIGS, ENV_FAMILIES, OTHER_ENV, options, summary
 from drlcli.envs import registry
 from drlcli.envs.building import FACTORY_ID
+from drlcli.go.settings import board_size
 
 _NOUNS = {"algo": "algorithm", "net": "network"}
 
@@ -36,6 +37,8 @@ def environment(name: Any, folders: Sequence[Path], import_path: str) -> tuple[s
         return found, None
     if name == FACTORY_ID:
         return OTHER_ENV, FACTORY_ID
+    if size := board_size(str(name)):
+        return "Go19" if size > 13 else "Go9", f"Go{size}"
     env_id = registry.resolve(str(name), import_path, also_known=options("env", folders))
     for known in options("env"):
         if summary("env", known) == env_id:

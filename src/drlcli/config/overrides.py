@@ -18,7 +18,8 @@ FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 EPSILON = "algo.ε"
 """Which setting this is depends on the algorithm."""
 _SPELLINGS = {"algo.γ": "algo.gamma", "algo.α": "algo.alpha", "algo.β": "algo.beta"}
-_SPELLINGS |= {"algo.ϵ": EPSILON, "env.id": "env"}
+_SPELLINGS |= {"algo.ϵ": EPSILON, "env.id": "env", "records": "algo.records"}
+_PATHS = ("init", "records", "algo.records")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\(")
 
 
@@ -40,9 +41,9 @@ def parse(word: str) -> Swept:
     if not (equals and key) or key.startswith("~"):
         raise UserError(f"Cannot read '{word}'. Write settings as key=value, or key=null for none.")
     text = text.strip()
-    is_path = key in FOLDERS or (key == "init" and Path(text).exists())
+    is_path = key in FOLDERS or (key in _PATHS and Path(text).exists())
     if is_path and text and text[0] not in "'\"":  # 007 is a name, and a=1,b=2 is one folder
-        return Swept(key, [text])
+        return Swept(spelled(key), [text])
     return Swept(spelled(key), _values(key, text))
 
 

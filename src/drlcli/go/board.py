@@ -67,7 +67,12 @@ def point_of(board: Board, move: int) -> int:
 @kernel
 def neighbours(board: Board, point: int) -> tuple[Any, ...]:
     row = board.size + 1  # unsigned, so that no index is checked for being negative
-    return np.uint16(point - row), np.uint16(point - 1), np.uint16(point + 1), np.uint16(point + row)
+    return (
+        np.uint16(point - row),
+        np.uint16(point - 1),
+        np.uint16(point + 1),
+        np.uint16(point + row),
+    )
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Finished games, at two bytes a move. A position is played up to again when it is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,12 +41,17 @@ class Examples(NamedTuple, Generic[Array]):
 class Games:
     def __init__(self, size: int, games: Sequence[Game]) -> None:
         self.size = size
-        self.events = np.concatenate([np.zeros(0), *(g.events for g in games)], dtype=np.int16, casting="unsafe")
+        self.events = np.concatenate(
+            [np.zeros(0), *(g.events for g in games)], dtype=np.int16, casting="unsafe"
+        )
         self.starts = np.cumsum([0, *(len(game.events) for game in games)])
         self.outcomes = np.array([game.outcome for game in games], np.float32)
 
     def __len__(self) -> int:
         return len(self.outcomes)
+
+    def __iter__(self) -> Iterator[Game]:
+        return map(Game, np.split(self.events, self.starts[1:]), self.outcomes)
 
     def positions(self) -> np.ndarray:
         """The indices of the events that are moves."""

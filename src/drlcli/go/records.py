@@ -42,7 +42,9 @@ def read_records(paths: Iterable[Path]) -> Iterator[tuple[str, Record] | Fault]:
     """The main line of each game with its name, or why it cannot be used."""
     for path in paths:
         if not path.exists():
-            raise UserError(f"There is no {path}. Give records= an SGF file, a folder or an archive.")
+            raise UserError(
+                f"There is no {path}. Give records= an SGF file, a folder or an archive."
+            )
         inside = (each for each in path.rglob("*") if _is_sgf(each.name) or _is_archive(each.name))
         for file in sorted(filter(Path.is_file, inside)) if path.is_dir() else [path]:
             try:
@@ -115,7 +117,11 @@ def _record(tree: sgf_grammar.Coarse_game_tree) -> Record:
     if root.get("GM", "1") not in ("1", ""):
         raise ValueError("it is not a game of Go")
     sides = set(root.get("SZ", "19").split(":"))
-    if len(sides) > 1 or not (side := sides.pop()).isdigit() or not SMALLEST <= int(side) <= LARGEST:
+    if (
+        len(sides) > 1
+        or not (side := sides.pop()).isdigit()
+        or not SMALLEST <= int(side) <= LARGEST
+    ):
         raise ValueError(f"its board is not a square of {SMALLEST} to {LARGEST} lines")
     size, board = int(side), new_boards(1, int(side))[0]
     events = np.fromiter(_events(tree, size), np.int16)

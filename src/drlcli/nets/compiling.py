@@ -36,6 +36,11 @@ def has_compiler() -> bool:
     return shutil.which(os.environ.get("CXX", default)) is not None
 
 
+def has_native_bf16() -> bool:
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
 def accelerated(function: Callable[[], None], runtime: Runtime) -> Callable[[], object]:
     """A faster way to do what `function` does to the tensors that it closes over."""
     if not runtime.compile:

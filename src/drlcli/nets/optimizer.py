@@ -1,16 +1,19 @@
 """Gradient steps, written as tensor operations so that they compile with the loss."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-Method = Literal["adam", "rmsprop", "sgd"]
+Method = Literal["adam", "muon", "rmsprop", "sgd"]
 
 _ADAM_DECAYS = (0.9, 0.999)
 _RMSPROP_DECAY = 0.99
 _EPSILON = 1e-5
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_SMALLEST_MATRIX = 16
 
 
 class Weights:
@@ -56,8 +59,36 @@ class Optimizer:
             root = self.bias[1].sqrt()
             direction = self.mean / (self.mean_square.sqrt() + _EPSILON * root)
             step_size = step_size * root / self.bias[0]
+            if self.method == "muon":
+                direction = self._muon(gradient, direction, self.bias[0] / root)
         self.weights.flat -= step_size * direction
         return norm
+
+    def _muon(self, gradient: Tensor, adam: Tensor, unscale: Tensor) -> Tensor:
+        """Adam's direction, but for matrices the orthogonalised momentum (Jordan et al. 2024)."""
+        parameters = self.weights.parameters
+        sizes = [each.numel() for each in parameters]
+        ahead = gradient.lerp(self.mean, _ADAM_DECAYS[0]).split(sizes)
+        pieces = list(adam.split(sizes))
+        for shape in dict.fromkeys(each.shape for each in parameters):
+            if len(shape) > 1 and min(shape[:2]) >= _SMALLEST_MATRIX:
+                alike = [index for index, each in enumerate(parameters) if each.shape == shape]
+                steps = orthogonalized(torch.stack([ahead[i].view(shape[0], -1) for i in alike]))
+                for index, step in zip(alike, steps * unscale, strict=True):
+                    pieces[index] = step.flatten()
+        return torch.cat(pieces)
+
+
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """Each with its singular values made nearly equal, and entries about as large as Adam's."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
+    x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return 0.2 * math.sqrt(x.shape[2]) * x
 
 
 def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:

@@ -1,7 +1,7 @@
 """One turn of the circle: environment, experience, update, metrics."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,7 +15,8 @@ from drlcli.experience.rewards import Rewards
 from drlcli.nets.actor import Actor
 from drlcli.nets.model import Design, Model
 from drlcli.nets.normalizer import Normalizer
-from drlcli.training.policy import NetBuilder, load_weights, read_policy
+from drlcli.training.evaluation import Evaluator
+from drlcli.training.policy import NetBuilder, as_policy, load_weights, read_policy
 from drlcli.training.runtime import runtime_of, threads
 from drlcli.training.settings import RunSettings
 
@@ -34,7 +35,7 @@ class Agent:
     saved = ("model", "algorithm", "rng", "normalizer", "rewards")
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
-        settings, spaces = recipe.settings, recipe.task.spaces
+        self._recipe, settings, spaces = recipe, recipe.settings, recipe.task.spaces
         algo, runtime = settings.algo, runtime_of(settings)
         start = read_policy(Path(settings.init)) if settings.init else None
 
@@ -56,28 +57,13 @@ class Agent:
             restore_state(self.normalizer, start["statistics"]["observations"])
             self.rewards.moments[:] = start["statistics"]["returns"]
 
-    def statistics(self) -> dict[str, Any]:
-        return {"observations": export_state(self.normalizer), "returns": self.rewards.moments}
+    def as_policy(self) -> dict[str, Any]:
+        sums = {"observations": export_state(self.normalizer), "returns": self.rewards.moments}
+        return as_policy(self.model, sums)
 
-
-class Driver(Protocol):
-    """What the loop drives. It can export and restore its state."""
-
-    agent: Agent
-
-    @property
-    def steps(self) -> int: ...
-
-    def advance(self, progress: float) -> None:
-        """Take some steps, and learn from them."""
-
-    def check(self) -> None:
-        """Raises `NotFinite` if a loss has been."""
-
-    def drain(self) -> dict[str, float]:
-        """Curves' values by tag, averaged since the last call."""
-
-    def close(self) -> None: ...
+    def evaluator(self) -> Evaluator:
+        cap = self._recipe.settings.eval.max_episode_steps
+        return Evaluator(self._recipe.task, self.model, self.setup.runtime, cap)
 
 
 class Learner:

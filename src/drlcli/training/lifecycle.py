@@ -16,13 +16,14 @@ from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, restore_state
 from drlcli.envs.building import Blueprint
 from drlcli.envs.task import Task
+from drlcli.go.settings import board_size
 from drlcli.training import folder as run_folder
 from drlcli.training import runtime
 from drlcli.training.checkpoints import Checkpoints
-from drlcli.training.evaluation import Evaluator
+from drlcli.training.driver import Driver
 from drlcli.training.events import EventWriter
 from drlcli.training.interrupts import Interrupted, stop_requests
-from drlcli.training.learner import Driver, Learner, Recipe
+from drlcli.training.learner import Learner, Recipe
 from drlcli.training.loop import Loop, Pruner, Record
 from drlcli.training.policy import NetBuilder, Policy, load_weights, model_of, read_policy
 from drlcli.training.progress import Silent, open_display
@@ -77,6 +78,8 @@ def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | No
 
 def recipe_for(settings: RunSettings, extras: Extras) -> Recipe:
     """Tries the environment out, and decides what was left to `auto`."""
+    if board_size(settings.env.id):
+        raise UserError(f"{settings.algo.name} cannot play Go. Use algo=alphago or algo=alphazero.")
     task = Task(Blueprint(settings.env, extras.env))
     net = own_network(settings.net.module, extras.net)
     return Recipe(runtime.decide(settings, task.spaces), task, net)
@@ -93,11 +96,11 @@ def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -
     if not numbered:
         run_folder.refuse_if_taken(folder)
     with ExitStack() as stack:
-        recipe, driver = _build(stack, settings, extras, fresh=True)
+        settings, driver = _build(stack, settings, extras, fresh=True)
         folder = run_folder.make(folder.absolute(), numbered)
         stack.enter_context(run_folder.locked(folder))
         run_folder.refuse_if_taken(folder)
-        return _train(stack, recipe, driver, folder, None, extras)
+        return _train(stack, settings, driver, folder, None, extras)
 
 
 @contextmanager
@@ -126,13 +129,13 @@ def resume(
         # The final evaluation came after the checkpoint, and may have been the best.
         checkpoint["record"]["best_return"] = result["best_eval_return"]
     with ExitStack() as stack:
-        recipe, driver = _build(stack, settings, extras, fresh=checkpoint is None)
+        settings, driver = _build(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
             _restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
         if not extras.quiet:
             where = f"Resuming at step {driver.steps:,}."
             say(where if checkpoint else "No checkpoint yet: starting over.")
-        return _train(stack, recipe, driver, folder, checkpoint, extras)
+        return _train(stack, settings, driver, folder, checkpoint, extras)
 
 
 def _restore(driver: Driver, state: State) -> None:
@@ -143,34 +146,39 @@ def _restore(driver: Driver, state: State) -> None:
 
 def _build(
     stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool
-) -> tuple[Recipe, Driver]:
+) -> tuple[RunSettings, Driver]:
+    """The settings with every `auto` decided, and the driver for them."""
     runtime.keep_freed_memory()
     stack.enter_context(runtime.own_generators())
     stack.enter_context(user_code.files_read_once())
-    recipe = recipe_for(settings, extras)
-    stack.enter_context(runtime.threads(int(recipe.settings.threads)))
+    recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
+    settings = recipe.settings if recipe else runtime.decide(settings, None)
+    stack.enter_context(runtime.threads(int(settings.threads)))
     # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
-    init = settings.init if fresh else None
-    built = recipe._replace(settings=recipe.settings.model_copy(update={"init": init}))
+    built = settings if fresh else settings.model_copy(update={"init": None})
     driver: Driver
-    if isinstance(settings.algo, AsynchronousSettings):
+    if recipe is None:
+        from drlcli.training.go_learner import GoLearner
+
+        driver = GoLearner(built, fresh)
+    elif isinstance(settings.algo, AsynchronousSettings):
         from drlcli.training.asynchronous import Asynchronous
 
-        driver = Asynchronous(built, settings.algo.workers)
+        driver = Asynchronous(recipe._replace(settings=built), settings.algo.workers)
     else:
-        driver = Learner(built, settings.seed)
-    return recipe, stack.enter_context(closing(driver))
+        driver = Learner(recipe._replace(settings=built), settings.seed)
+    return settings, stack.enter_context(closing(driver))
 
 
 def _train(
     stack: ExitStack,
-    recipe: Recipe,
+    settings: RunSettings,
     driver: Driver,
     folder: Path,
     state: State | None,
     extras: Extras,
 ) -> Run:
-    settings, written = recipe.settings, recipe.settings.as_written()
+    written = settings.as_written()
     stop = stack.enter_context(stop_requests())
     run_folder.write_config(folder, written)
     if not extras.quiet:
@@ -178,10 +186,8 @@ def _train(
     events = stack.enter_context(closing(EventWriter(folder, written, state and state["events"])))
     display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
     stack.callback(display.close)
-    cap, model = settings.eval.max_episode_steps, driver.agent.model
-    evaluate = Evaluator(recipe.task, model, runtime.runtime_of(settings), cap)
     record = Record(**state["record"]) if state else Record()
-    loop = Loop(settings, driver, evaluate, folder, events, display, stop, record, extras.prune)
+    loop = Loop(settings, driver, folder, events, display, stop, record, extras.prune)
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}
@@ -214,7 +220,8 @@ def _train(
         best_eval_return=record.best_return,
         ended_by=ended_by,
     )
-    return Run(folder, result, result["eval_return"], recipe.net)
+    net = own_network(settings.net.module, extras.net)
+    return Run(folder, result, result["eval_return"], net)
 
 
 def _headline(settings: RunSettings, folder: Path) -> str:

@@ -10,13 +10,13 @@ from typing import Any
 from drlcli.base.errors import NotFinite, diverged, say
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state
+from drlcli.training import archive
 from drlcli.training.checkpoints import Checkpoints
-from drlcli.training.evaluation import Evaluator, Score
+from drlcli.training.driver import Driver
+from drlcli.training.evaluation import Score
 from drlcli.training.events import EventWriter
 from drlcli.training.folder import BEST_POLICY, POLICY
 from drlcli.training.interrupts import Interrupted, StopRequest
-from drlcli.training.learner import Driver
-from drlcli.training.policy import save_policy
 from drlcli.training.progress import Display
 from drlcli.training.settings import RunSettings
 
@@ -44,7 +44,6 @@ class Record:
 class Loop:
     settings: RunSettings
     driver: Driver
-    evaluate: Evaluator
     folder: Path
     events: EventWriter
     display: Display
@@ -54,6 +53,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         now, steps, total = time.monotonic(), self.driver.steps, self.settings.total_steps
+        self.evaluate = self.driver.agent.evaluator()
         self._began = now - self.record.seconds
         self._started = self._logged = now, steps
         self._save_at, self._saved_steps = now + self.settings.checkpoint.every_seconds, steps
@@ -188,7 +188,7 @@ class Loop:
         self._save_at, self._saved_steps = now + pause, steps
 
     def _save_policy(self, name: str) -> None:
-        save_policy(self.folder / name, self.driver.agent.model, self.driver.agent.statistics())
+        archive.save(self.folder / name, self.driver.agent.as_policy())
 
     def _heed_stop(self) -> None:
         if self.stop.signal_number:

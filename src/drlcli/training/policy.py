@@ -25,14 +25,14 @@ from drlcli.training.folder import POLICY, policy_file
 NetBuilder = Callable[..., nn.Module]
 
 
-def save_policy(path: Path, model: Model, statistics: dict[str, Any]) -> None:
-    """`statistics` are the normalisers' running sums, which only `init=` needs."""
+def as_policy(model: Model, statistics: dict[str, Any]) -> dict[str, Any]:
+    """What a policy file holds. `statistics` are the normalisers' sums, which only `init=` needs."""
     described = {
         "spaces": model.spaces.to_json(),
         "net": model.net.model_dump(mode="json"),
         "design": dataclasses.asdict(model.design),
     }
-    archive.save(path, described | {"model": export_state(model), "statistics": statistics})
+    return described | {"model": export_state(model), "statistics": statistics}
 
 
 def read_policy(run: Path) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def model_of(saved: dict[str, Any], net: NetBuilder | None) -> Model:
     return model
 
 
-def load_weights(model: Model, weights: dict[str, np.ndarray], remedy: str) -> None:
+def load_weights(model: nn.Module, weights: dict[str, np.ndarray], remedy: str) -> None:
     ours = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
     theirs = {name: array.shape for name, array in weights.items()}
     for name in ours | theirs:

@@ -18,7 +18,7 @@ from drlcli.base.errors import UserError, say
 from drlcli.base.processes import usable_cores
 from drlcli.envs.batch import Spaces
 from drlcli.envs.observations import picture_axes
-from drlcli.nets.compiling import Runtime, has_compiler
+from drlcli.nets.compiling import Runtime, has_compiler, has_native_bf16
 from drlcli.nets.layers import LARGE_PICTURE, WIDE
 from drlcli.training.settings import RunSettings
 
@@ -26,12 +26,12 @@ _UPDATES_WORTH_COMPILING = 3_000
 """From here on a build saves seconds in this run, and in each later run of the same shapes."""
 
 
-def decide(settings: RunSettings, spaces: Spaces) -> RunSettings:
-    """The same settings, with no `auto` among those four."""
-    layout = spaces.observations
-    sides = [min(picture_axes(part.space.shape or ())[1:3]) for part in layout.pictures]
+def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
+    """The same settings, with no `auto` among those four. Go has no `spaces`, and is heavy."""
+    pictures = spaces.observations.pictures if spaces else []
+    sides = [min(picture_axes(part.space.shape or ())[1:3]) for part in pictures]
     wide = any(a * b >= WIDE for a, b in itertools.pairwise(settings.net.hidden))
-    heavy = wide or max(sides, default=0) >= LARGE_PICTURE
+    heavy = not spaces or wide or max(sides, default=0) >= LARGE_PICTURE
 
     device = settings.device
     if device == "auto":
@@ -41,9 +41,7 @@ def decide(settings: RunSettings, spaces: Spaces) -> RunSettings:
 
     precision = settings.precision
     if precision == "auto":
-        features = torch.cpu.get_capabilities()
-        native = features.get("avx512_bf16") or features.get("amx_bf16")
-        precision = "bf16" if heavy and native and device == "cpu" else "fp32"
+        precision = "bf16" if heavy and has_native_bf16() and device == "cpu" else "fp32"
 
     threads = settings.threads
     if threads == "auto":

@@ -1,0 +1,204 @@
+"""AlphaGo (Silver et al. 2016): cloning, then the policy gradient, then a value network."""
+
+import functools
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator, Field, model_validator
+
+from drlcli.base.errors import UserError, say
+from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive
+from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, weighted_log_likelihood
+from drlcli.go.library import Library, measure, read_library
+from drlcli.go.network import Network, Role
+from drlcli.go.selfplay import first_players_results, play_games, policy_moves, to_move
+from drlcli.maths.returns import discounted_sums
+from drlcli.maths.schedules import Schedule
+
+Stage = Literal["clone", "reinforce", "value"]
+STAGES: tuple[Stage, ...] = ("clone", "reinforce", "value")
+_QUICK_LOOK, _FULL_LOOK, _LOOKS = 2048, 100_000, 20
+
+
+def _absolute(path: Any) -> str:
+    return str(Path(str(path)).expanduser().absolute())
+
+
+class AlphaGoSettings(GoSettings):
+    stages: Annotated[tuple[Stage, ...], Field(min_length=1), OneOrMany]
+    """Which of clone, reinforce and value to run, in that order. Schedules start over in each."""
+    shares: tuple[Positive, Positive, Positive]
+    """The proportions in which the three stages, or those that run, share total_steps."""
+    records: Annotated[tuple[Annotated[str, BeforeValidator(_absolute)], ...], OneOrMany]
+    """SGF files, folders or archives to clone. `records=` sets it."""
+    held_out: Annotated[Fraction, Field(lt=1)]
+    """The fraction of the games that is only used to measure accuracy."""
+    record_value_coef: NonNegative
+    """value_coef while cloning. It is small, as a few thousand results are soon learned by heart."""
+    reinforce_beta: Schedule
+    """The step size of the policy gradient."""
+    gae_lambda: Fraction
+    """λ of the policy gradient's advantages. 1 gives the result less the value, z − v(s)."""
+    opponents: Annotated[Count, Field(le=1000)]
+    """How many earlier copies of itself the policy plays, taken at even intervals."""
+    positions_per_game: Count
+    """How many of each game the value network learns from, once. The paper took one."""
+
+    @model_validator(mode="after")
+    def _stages_can_run(self) -> Self:
+        if list(self.stages) != [stage for stage in STAGES if stage in self.stages]:
+            raise ValueError("algo.stages should be in the order clone, reinforce, value")
+        return self
+
+
+class Cloning:
+    """Cross-entropy on the moves of the records."""
+
+    role: Role = "prior"
+    saved = ("trainer", "checksum")
+
+    def __init__(self, settings: AlphaGoSettings, setup: GoSetup) -> None:
+        self.settings, self.setup, dials = settings, setup, setup.dials
+        self.network, self.checksum = setup.networks.own(self.role), 0
+        rates = dials.beta, dials.alpha, dials.record_value_coef
+        self.trainer = Trainer(self.network, setup, weighted_log_likelihood, *rates)
+
+    @functools.cached_property
+    def library(self) -> Library:
+        library = read_library(self.settings.records, self.setup.table, self.settings.held_out)
+        if self.checksum not in (0, library.checksum):
+            say("The records are not those that the run began with. Going on with these.")
+        self.checksum = library.checksum
+        return library
+
+    @functools.cached_property
+    def positions(self) -> np.ndarray:
+        return self.library.training.positions()
+
+    def advance(self, done: int, total: int) -> int:
+        rng, size = self.setup.rng, self.settings.batch_size
+        self.trainer.learn(self.library.training.examples(rng.choice(self.positions, size), rng))
+        last = done + size >= total
+        if last or _LOOKS * (done + size) // total > _LOOKS * done // total:
+            judge = self.setup.frozen(self.network)
+            figures = measure(judge, self.library.held_out, _FULL_LOOK if last else _QUICK_LOOK)
+            self.setup.metrics.note(**figures)
+            if last and figures:
+                say(f"Cloned: {figures['held_out_accuracy']:.1%} of held-out moves predicted.")
+        return size
+
+
+class Reinforcing:
+    """The policy gradient, in games against earlier copies. The value head is its baseline."""
+
+    role: Role = "reinforced"
+    saved = ("trainer", "earlier", "copies")
+
+    def __init__(self, settings: AlphaGoSettings, setup: GoSetup) -> None:
+        self.settings, self.setup, dials = settings, setup, setup.dials
+        self.network, self.opponent = setup.networks.own(self.role), Network(*setup.networks.shape)
+        rates = dials.reinforce_beta, dials.reinforce_beta, dials.value_coef
+        self.trainer = Trainer(self.network, setup, weighted_log_likelihood, *rates)
+        weights = sum(each.numel() for each in self.network.parameters())
+        self.earlier, self.copies = torch.zeros(settings.opponents, weights), 0
+        self.opponent.to(setup.runtime.device)
+
+    def advance(self, done: int, total: int) -> int:
+        setup, rng, table = self.setup, self.setup.rng, self.setup.table
+        if self.copies <= self.settings.opponents * done // total:
+            self.earlier[self.copies] = torch.nn.utils.parameters_to_vector(
+                self.network.parameters()
+            ).detach()
+            self.copies += 1
+        drawn = self.earlier[rng.integers(self.copies)].to(setup.runtime.device)
+        torch.nn.utils.vector_to_parameters(drawn, self.opponent.parameters())
+        learner, opponent = setup.frozen(self.network), setup.frozen(self.opponent)
+        values: list[np.ndarray] = []  # [the learner's move, game]; NaN once the game is over
+
+        def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
+            moves, mine = np.empty_like(going), to_move(going, turn)
+            values.extend([np.full(table.games, np.nan)] if turn % 2 == 0 else [])
+            moves[mine], values[-1][going[mine]] = policy_moves(learner, boards, going[mine], rng)
+            moves[~mine] = policy_moves(opponent, boards, going[~mine], rng)[0]
+            return moves
+
+        games = play_games(table, choose, rng)
+        results, value = first_players_results(games), np.array(values)
+        nth, game = np.nonzero(~np.isnan(value))
+        positions = games.starts[game] + 2 * nth + game % 2
+        advantage = advantages(value, results, self.settings.gae_lambda)[nth, game]
+        for rows in batches(len(positions), self.settings.batch_size, rng):
+            examples = games.examples(positions[rows], rng)
+            examples.target[:] *= advantage[rows, None]
+            self.trainer.learn(examples)
+        setup.metrics.note(win_rate=(1 + results.mean()) / 2)
+        return len(games.events)
+
+
+def advantages(value: np.ndarray, results: np.ndarray, gae_lambda: float) -> np.ndarray:
+    """`value` is [move, game], and NaN after a game's end. The result is the only reward."""
+    path = np.vstack([np.where(np.isnan(value), results, value), results])
+    residual = np.diff(path, axis=0).astype(np.float32)
+    return discounted_sums(residual, np.zeros(residual.shape, bool), gae_lambda)
+
+
+class Valuing:
+    """Regression on the results of the policy's games against itself. Each is new when seen."""
+
+    role: Role = "value"
+    saved = ("trainer",)
+
+    def __init__(self, settings: AlphaGoSettings, setup: GoSetup) -> None:
+        self.settings, self.setup, alpha = settings, setup, setup.dials.alpha
+        self.network = setup.networks.own(self.role)
+        self.trainer = Trainer(self.network, setup, None, alpha, alpha, setup.dials.value_coef)
+
+    def advance(self, done: int, total: int) -> int:
+        setup, rng, per_game = self.setup, self.setup.rng, self.settings.positions_per_game
+        policy = setup.frozen(setup.networks["reinforced"])
+        games = play_games(
+            setup.table, lambda boards, going, _: policy_moves(policy, boards, going, rng)[0], rng
+        )
+        unseen = measure(setup.frozen(self.network), games, _QUICK_LOOK // 8)
+        setup.metrics.note(unseen_value_error=unseen["held_out_value_error"])
+        setup.metrics.note(constant_value_error=np.var(games.outcomes).item())
+        positions = rng.integers(
+            games.starts[:-1], games.starts[1:], (per_game, len(games))
+        ).ravel()
+        for rows in batches(len(positions), self.settings.batch_size, rng):
+            self.trainer.learn(games.examples(positions[rows], rng))
+        return len(games.events)
+
+
+class AlphaGo:
+    Settings = AlphaGoSettings
+    saved = ("clone", "reinforce", "value", "stage", "stage_began")
+
+    def __init__(self, settings: AlphaGoSettings, setup: GoSetup) -> None:
+        self.settings, self.setup = settings, setup
+        self.clone, self.reinforce = Cloning(settings, setup), Reinforcing(settings, setup)
+        self.value = Valuing(settings, setup)
+        shares = np.cumsum([settings.shares[STAGES.index(stage)] for stage in settings.stages])
+        self.ends = np.ceil(setup.total_steps * (shares / shares[-1])).astype(int).tolist()
+        self.stage = self.stage_began = 0
+
+    def check_inputs(self) -> None:
+        if "clone" in self.settings.stages:
+            if not self.settings.records:
+                raise UserError(
+                    "Cloning needs game records. Add records=FOLDER; or skip it, with "
+                    "algo.stages=[reinforce,value] and init=RUN."
+                )
+            _ = self.clone.library
+
+    def advance(self, steps: int) -> int:
+        while steps >= self.ends[self.stage]:
+            self.stage, self.stage_began = self.stage + 1, steps
+        stage = getattr(self, self.settings.stages[self.stage])
+        done, total = steps - self.stage_began, self.ends[self.stage] - self.stage_began
+        if not done:
+            self.setup.networks.begin_training(stage.role)
+        self.setup.dials.turn_to(done / total)
+        return int(stage.advance(done, total))

@@ -1,0 +1,129 @@
+"""The driver of the algorithms that play Go."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from drlcli.base import user_code
+from drlcli.base.errors import UserError
+from drlcli.base.fields import Settings
+from drlcli.base.seeds import derive
+from drlcli.go.learning import GoAlgorithm, GoSettings, GoSetup
+from drlcli.go.network import ROLES, Networks
+from drlcli.go.selfplay import Table, first_players_results
+from drlcli.go.settings import Komi, Size, board_size
+from drlcli.go.yardstick import play_yardstick
+from drlcli.training.evaluation import Score
+from drlcli.training.go_players import read_go_player
+from drlcli.training.runtime import runtime_of
+from drlcli.training.settings import RunSettings
+
+_WIDEST, _GAMES_AT_ONCE = 1024, 32
+
+
+class _Board(Settings):
+    size: Size
+    komi: Komi
+
+
+def _table(settings: RunSettings) -> Table:
+    env, net = settings.env, settings.net
+    if (size := board_size(env.id)) is None:
+        raise UserError(f"{settings.algo.name} plays Go, not {env.id}. Add env=Go9 or env=Go19.")
+    try:
+        board = _Board(size=size, **env.kwargs)
+    except (ValueError, TypeError):
+        raise UserError(
+            "Go takes a board of Go2 to Go25, and one number: env.kwargs.komi."
+        ) from None
+    unused = {"env.wrappers": env.wrappers, "env.drop": env.drop, "net.module": net.module}
+    unused |= {"env.frame_stack": env.frame_stack > 1, "log.info": settings.log.info}
+    unused |= {
+        "env.max_episode_steps": env.max_episode_steps,
+        "net.activation": net.activation != "relu",
+    }
+    for key in filter(unused.get, unused):
+        raise UserError(f"{key} does not apply to Go. Leave it out.")
+    if len(set(net.hidden)) != 1 or net.hidden[0] > _WIDEST:
+        raise UserError(
+            f"For Go, net.hidden has one width of up to {_WIDEST} for each residual block, "
+            "and all are the same, as in net.hidden=[64,64,64]."
+        )
+    return Table(board.size, board.komi, env.num_envs)
+
+
+class GoAgent:
+    saved = ("model", "algorithm", "rng")
+
+    def __init__(self, settings: RunSettings) -> None:
+        assert isinstance(settings.algo, GoSettings)
+        self._algo, self._table, runtime = settings.algo, _table(settings), runtime_of(settings)
+        torch.manual_seed(derive(settings.seed, "weights"))
+        self.model = Networks(len(settings.net.hidden), settings.net.hidden[0])
+        if settings.init:
+            self.model.load(read_go_player(Path(settings.init)))
+        self.model.to(runtime.device)
+        for role in ROLES:
+            self.model.own(role).low_precision = runtime.precision == "bf16"
+        self.setup = GoSetup(
+            settings.algo,
+            runtime,
+            derive(settings.seed, "learning"),
+            networks=self.model,
+            table=self._table,
+            total_steps=settings.total_steps,
+        )
+        self.algorithm: GoAlgorithm = user_code.load(settings.algo.target)(
+            settings.algo, self.setup
+        )
+        self.rng = self.setup.rng
+
+    def as_policy(self) -> dict[str, Any]:
+        played = {"size": self._table.size, "komi": self._table.komi, "mixing": self._algo.mixing}
+        return {"go": played, **self.model.as_saved()}
+
+    def evaluator(self) -> "_Evaluator":
+        return _Evaluator(self.setup, self._algo.opponent_simulations)
+
+
+class _Evaluator:
+    is_cheap = False
+
+    def __init__(self, setup: GoSetup, simulations: int) -> None:
+        self._setup, self._simulations = setup, simulations
+
+    def __call__(self, episodes: int, seed: int, on_progress: Callable[[], None]) -> Score:
+        judge, rounds = self._setup.frozen(self._setup.networks["reinforced"]), []
+        for first in range(0, episodes, _GAMES_AT_ONCE):
+            table = self._setup.table._replace(games=min(episodes - first, _GAMES_AT_ONCE))
+            rounds.append(
+                play_yardstick(judge, table, self._simulations, seed + first, on_progress)
+            )
+        moves = sum(len(games.events) for games in rounds)
+        return Score(np.concatenate([first_players_results(games) for games in rounds]), moves)
+
+
+class GoLearner:
+    saved = ("agent", "metrics", "steps")
+
+    def __init__(self, settings: RunSettings, fresh: bool) -> None:
+        self.agent, self.steps = GoAgent(settings), 0
+        self.metrics = self.agent.setup.metrics
+        if fresh:
+            self.agent.algorithm.check_inputs()
+
+    def advance(self, progress: float) -> None:
+        self.steps += self.agent.algorithm.advance(self.steps)
+
+    def check(self) -> None:
+        self.metrics.means()
+
+    def drain(self) -> dict[str, float]:
+        curves = self.metrics.drain() | self.agent.setup.dials.scheduled()
+        return {f"train/{name}": value for name, value in curves.items()}
+
+    def close(self) -> None:
+        pass
