@@ -1,6 +1,6 @@
 # @package _global_
 algo:
-  entropy_coef: [0.003, 0]
+  entropy_coef: [0.01, 0]
 env:
   num_envs: 32
-total_steps: 700_000
+total_steps: 2_000_000

@@ -11,4 +11,5 @@ env:
   num_envs: 4
 net:
   activation: relu
-total_steps: 700_000
+  initial_std: 0.5
+total_steps: 1_500_000

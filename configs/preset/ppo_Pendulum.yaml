@@ -6,4 +6,7 @@ algo:
   lr: [3e-3, 0]
 env:
   num_envs: 16
-total_steps: 800_000
+net:
+  activation: relu
+  initial_std: 0.5
+total_steps: 1_200_000

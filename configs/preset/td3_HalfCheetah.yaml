@@ -4,4 +4,8 @@ algo:
   learning_starts: 10000
   train_every: 2
   tau: 0.01
+  gamma: 0.98
+  explore_noise: 0.15
+net:
+  normalize_obs: true
 total_steps: 1_000_000
