@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -54,7 +54,7 @@ def run(arguments: Sequence[str]) -> int:
         raise UserError(f"Give two players, each in quotes if it has spaces, as in: {USAGE}")
     chosen, entrants = options.parse(Options, words), [_entrant(player) for player in players]
     boards = [read_go_player(found[0])["go"] for found in map(_run_in, players) if found]
-    board = boards[0] if boards else {"size": 9, "komi": 7.5}
+    board: dict[str, Any] = boards[0] if boards else {"size": 9, "komi": 7.5}
     komi = board["komi"] if chosen.komi is None else chosen.komi
     terms = Terms(chosen.size or board["size"], komi, chosen.seed, chosen.timeout)
     tally, shelf = _Tally(), chosen.sgf and _Shelf(chosen.sgf.expanduser(), players)

@@ -36,7 +36,7 @@ class AlphaGoSettings(GoSettings):
     held_out: Annotated[Fraction, Field(lt=1)]
     """The fraction of the games that is only used to measure accuracy."""
     record_value_coef: NonNegative
-    """value_coef while cloning. It is small, as a few thousand results are soon learned by heart."""
+    """value_coef while cloning. It is small, as the results are soon learned by heart."""
     reinforce_beta: Schedule
     """The step size of the policy gradient."""
     gae_lambda: Fraction

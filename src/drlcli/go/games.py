@@ -1,7 +1,7 @@
 """Finished games, at two bytes a move. A position is played up to again when it is needed."""
 
 from collections.abc import Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,9 @@ Array = TypeVar("Array")
 _MOVES, _SETUP = 1024, 4096
 
 
-def event(colour: Array, move: Array, setup: bool = False) -> Array:
+def event(colour: int, move: Any, setup: bool = False) -> Any:
     """A move, or with `setup` a stone that is placed or removed, as one number."""
-    return move + _MOVES * colour + _SETUP * setup  # type: ignore[operator]
+    return move + _MOVES * colour + _SETUP * setup
 
 
 class Game(NamedTuple):

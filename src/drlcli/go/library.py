@@ -47,7 +47,7 @@ def read_library(paths: Sequence[str], table: Table, held_out: float) -> Library
     library = Library(*(Games(table.size, side) for side in sides))
     if not (moves := len(library.training.positions())):
         raise UserError(
-            f"{', '.join(paths)} holds no moves on a {table.size}x{table.size} board to learn from. "
+            f"{', '.join(paths)} holds no {table.size}x{table.size} moves to learn from. "
             "Check records=, env= and algo.held_out."
         )
     say(

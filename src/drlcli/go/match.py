@@ -2,7 +2,7 @@
 
 import math
 import queue
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from statistics import NormalDist
@@ -134,7 +134,7 @@ def _moves(engine: Engine, position: Position, names: list[str]) -> list[int]:
 
 def play_match(
     entrants: Sequence[Entrant], terms: Terms, games: int, at_once: int
-) -> Iterator[Played]:
+) -> Generator[Played, None, None]:
     tables = [Table(entrants, terms) for _ in range(min(at_once, games))]
     free: queue.SimpleQueue[Table] = queue.SimpleQueue()
     for table in tables:

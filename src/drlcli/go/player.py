@@ -33,6 +33,9 @@ class Player:
         torch.set_num_threads(style.threads)
         value = networks["value"] if self._mixing < 1 else None
         self._judge = Frozen(networks[style.policy], value, runtime)
+        self._history: list[tuple[int, int]] = []
+        self._turn = BLACK
+        """The moves that lead to the tree's root, and who is to move there."""
         self.reseed(style.seed)
         trial = Position(self.size, self.komi)  # any compiling is done now, and not on the clock
         trial.play(BLACK, trial.passing)
@@ -101,7 +104,6 @@ class Player:
         self._forest = Forest(1, capacity, actions, _BATCH, style.exploration, seed, sampled)
         roots = np.array([position.board])
         self._leaves = GoLeaves(roots, position.komi, _BATCH, self._judge, self._mixing, seed + 1)
-        self._history, self._turn = [], BLACK
 
     def _search(self, position: Position, deadline: float) -> int:
         """The most visited move. It stops early once no other could catch up."""

@@ -49,7 +49,7 @@ def _throws_away(board: Board, point: int) -> bool:
     stones, count, total, squares = 1, 0, 0, 0
     around = neighbours(board, point)
     for i in range(4):
-        beside, chain = np.int64(around[i]), board.chain[around[i]]
+        beside, chain = int(around[i]), board.chain[around[i]]
         if board.colour[beside] == EMPTY:
             count, total, squares = count + 1, total + beside, squares + beside * beside
         elif board.colour[beside] == board.turn:
@@ -75,7 +75,7 @@ def play_out(board: Board, stream: np.ndarray, careful: bool) -> None:
         for _ in range(board.empties):
             point = board.empty[slot]
             sensible = is_playable(board, point) and not fills_eye(board, point)
-            if sensible and not (careful and _throws_away(board, np.int64(point))):
+            if sensible and not (careful and _throws_away(board, int(point))):
                 put_stone(board, point)
                 break
             slot = slot + 1 if slot + 1 < board.empties else 0

@@ -15,7 +15,7 @@ from drlcli.go.playouts import dead_stones, final_area
 
 _PLAYOUTS = 24
 Chooser = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-"""From all the boards, the indices of those still in play, and the move's number, to their moves."""
+"""From the boards, the indices of those in play, and the move's number, to their moves."""
 
 
 class Table(NamedTuple):

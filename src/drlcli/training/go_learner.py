@@ -39,11 +39,14 @@ def _table(settings: RunSettings) -> Table:
         raise UserError(
             "Go takes a board of Go2 to Go25, and one number: env.kwargs.komi."
         ) from None
-    unused = {"env.wrappers": env.wrappers, "env.drop": env.drop, "net.module": net.module}
-    unused |= {"env.frame_stack": env.frame_stack > 1, "log.info": settings.log.info}
-    unused |= {
+    unused = {
+        "env.wrappers": env.wrappers,
+        "env.drop": env.drop,
+        "env.frame_stack": env.frame_stack > 1,
         "env.max_episode_steps": env.max_episode_steps,
+        "net.module": net.module,
         "net.activation": net.activation != "relu",
+        "log.info": settings.log.info,
     }
     for key in filter(unused.get, unused):
         raise UserError(f"{key} does not apply to Go. Leave it out.")

@@ -26,7 +26,7 @@ NetBuilder = Callable[..., nn.Module]
 
 
 def as_policy(model: Model, statistics: dict[str, Any]) -> dict[str, Any]:
-    """What a policy file holds. `statistics` are the normalisers' sums, which only `init=` needs."""
+    """What a policy file holds. Only `init=` needs `statistics`, the normalisers' sums."""
     described = {
         "spaces": model.spaces.to_json(),
         "net": model.net.model_dump(mode="json"),
