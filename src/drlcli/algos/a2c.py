@@ -4,16 +4,16 @@ from torch import Tensor
 
 from drlcli.algos.setup import AsynchronousSettings, RolloutSettings, Setup
 from drlcli.base.fields import Fraction, NonNegative
-from drlcli.experience.advantages import Advantages, Judged
+from drlcli.experience.advantages import Advantages, Judged, with_standard_advantages
 from drlcli.experience.collector import Collector, Steps
 from drlcli.experience.rollouts import Rollouts
 from drlcli.maths.losses import half_square, score_function
-from drlcli.maths.returns import standardized
 from drlcli.nets.model import Design
 from drlcli.nets.optimizer import descend
 
 
 class A2CSettings(RolloutSettings):
+    distributes = True
     gae_lambda: Fraction
     """λ of generalised advantage estimation. 1 gives the n-step return."""
     normalize_advantages: bool
@@ -55,12 +55,12 @@ class A2C:
     def learn(self, rollout: Steps, steps: int) -> None:
         batch = self.advantages(rollout)
         if self.settings.normalize_advantages:
-            batch = batch._replace(advantage=standardized(batch.advantage))
+            batch = with_standard_advantages(batch)
         self.update(batch)
 
 
 class A3CSettings(AsynchronousSettings, A2CSettings):
-    pass
+    distributes = False
 
 
 class A3C(A2C):

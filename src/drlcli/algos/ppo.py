@@ -9,8 +9,9 @@ from pydantic import Field
 from torch import Tensor
 
 from drlcli.algos.setup import RolloutSettings, Setup
+from drlcli.base import ranks
 from drlcli.base.fields import Count, Fraction, NonNegative, Positive
-from drlcli.experience.advantages import Advantages, Judged
+from drlcli.experience.advantages import Advantages, Judged, with_standard_advantages
 from drlcli.experience.collector import Collector, Steps
 from drlcli.experience.rollouts import Rollouts
 from drlcli.maths.losses import (
@@ -19,7 +20,6 @@ from drlcli.maths.losses import (
     half_square,
     importance_surrogate,
 )
-from drlcli.maths.returns import standardized
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import Joint
 from drlcli.nets.model import Design
@@ -27,6 +27,7 @@ from drlcli.nets.optimizer import descend
 
 
 class PPOSettings(RolloutSettings):
+    distributes = True
     objective: Literal["clip", "kl", "importance"]
     """What holds π near π_old: the clipped ratio, an adaptive KL penalty, or nothing."""
     clip_eps: Schedule
@@ -99,7 +100,7 @@ class PPO:
     def learn(self, rollout: Steps, steps: int) -> None:
         settings, batch = self.settings, self.advantages(rollout)
         if settings.normalize_advantages:
-            batch = batch._replace(advantage=standardized(batch.advantage))
+            batch = with_standard_advantages(batch)
         epochs = self.shuffled(len(batch.obs))
         if settings.stop_kl is None:
             self.update(batch, minibatches=epochs.reshape(-1, epochs.shape[2]))
@@ -127,4 +128,4 @@ class PPO:
         device = self.setup.runtime.device
         seen = self.model.see(torch.tensor(batch.obs, device=device))
         old = self.model.distribution(torch.tensor(batch.old_outputs, device=device), seen.legal)
-        return old.kl(self.model.policy(seen)).mean().item()
+        return float(ranks.joined(old.kl(self.model.policy(seen)).cpu().numpy()).mean())

@@ -25,6 +25,7 @@ from drlcli.nets.update import StepFunction, Update
 
 class AlgoSettings(Settings):
     plays_go: ClassVar[bool] = False
+    distributes: ClassVar[bool] = False
     name: str
     """What the run is called in folders and tables."""
     target: Annotated[str, AfterValidator(absolute)] = Field(alias="_target_")

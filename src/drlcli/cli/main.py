@@ -54,7 +54,7 @@ def main(arguments: Sequence[str]) -> int:
             command = importlib.import_module(f"drlcli.cli.{name}")
             if "-h" in rest or "--help" in rest:
                 print(command.describe([word for word in rest if word not in ("-h", "--help")]))
-            else:
+            elif not _only_follows(name, rest):
                 return command.run(rest) or 0
     except UserError as error:
         say(f"drl: {error}")
@@ -63,6 +63,21 @@ def main(arguments: Sequence[str]) -> int:
         say(str(interrupt) or "Stopped.")
         return 128 + int(getattr(interrupt, "signal_number", signal.SIGINT))
     return 0
+
+
+def _only_follows(name: str, arguments: Sequence[str]) -> bool:
+    """Under torchrun, rank 0 runs the command. Any other serves it here, until it ends."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        return False
+    if name not in ("train", "resume") or {"-m", "--multirun"} & set(arguments):
+        raise UserError("torchrun is for one run, of `train` or `resume`. Run this without it.")
+    from drlcli.base import ranks
+    from drlcli.training.distributed import follow
+
+    ranks.join()
+    if ranks.index:
+        follow()
+    return ranks.index > 0
 
 
 def console() -> None:

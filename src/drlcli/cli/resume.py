@@ -9,8 +9,11 @@ checkpoint.*, env.workers, device, compile, precision, threads, and real-valued 
 
 from collections.abc import Sequence
 
+from drlcli.base.errors import UserError
+
 
 def run(arguments: Sequence[str]) -> int:
+    from drlcli.base import ranks
     from drlcli.cli import options
     from drlcli.cli.summary import print_summary
     from drlcli.config.runs import resume_run
@@ -20,6 +23,8 @@ def run(arguments: Sequence[str]) -> int:
     paths, words = options.split(arguments)
     folder = options.one_path(paths, "drl resume outputs/RUN")
     if is_sweep(folder):
+        if ranks.count > 1:
+            raise UserError("torchrun is for one run. Resume a sweep without it.")
         from drlcli.cli.sweep import resume_sweep
 
         return resume_sweep(folder, words)

@@ -65,8 +65,9 @@ class GymnasiumEnvs:
         spaces: Spaces,
         count: int,
         seed: int,
-        workers: int = 0,
-        info_keys: Sequence[str] = (),
+        first: int,
+        workers: int,
+        info_keys: Sequence[str],
     ) -> None:
         self.spaces, self._info_keys, self._count = spaces, info_keys, count
         self.interrupted = False
@@ -81,7 +82,7 @@ class GymnasiumEnvs:
 
         bounds = np.linspace(0, count, min(workers + 1, count) + 1).astype(int).tolist()
         self._spans = [slice(*pair) for pair in itertools.pairwise(bounds)]
-        seeds = [derive(seed, index) for index in range(count)]
+        seeds = [derive(seed, first + index) for index in range(count)]
         builders = [
             functools.partial(Share, blueprint, spaces, seeds[span], info_keys, self._raw[span])
             for span in self._spans

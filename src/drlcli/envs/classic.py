@@ -179,9 +179,11 @@ class ClassicEnvs:
     saved = ("streams", "states", "ages", "obs")
     interrupted = False
 
-    def __init__(self, task: Task, time_limit: int, spaces: Spaces, count: int, seed: int) -> None:
+    def __init__(
+        self, task: Task, time_limit: int, spaces: Spaces, count: int, seed: int, first: int
+    ) -> None:
         self.spaces = spaces
-        self.streams = streams(seed, count)
+        self.streams = streams(seed, first + count)[first:]
         self.states, self.ages = np.zeros((count, 4)), np.zeros(count, np.int64)
         self.obs = np.zeros((count, spaces.observations.width), np.float32)
         start_range = np.array([task.start_low, task.start_high], np.float64)

@@ -72,12 +72,18 @@ class Task:
         info_keys: Sequence[str] = (),
         alone: bool = False,
         steps: float = math.inf,
+        first: int = 0,
     ) -> Envs:
-        """`count` copies, to take about `steps` steps. With `alone`, it starts no processes."""
+        """`count` copies, numbered from `first`, to take about `steps` steps.
+
+        With `alone`, it starts no processes.
+        """
         if self._classic and self._time_limit:
-            return classic.ClassicEnvs(self._classic, self._time_limit, self.spaces, count, seed)
+            return classic.ClassicEnvs(
+                self._classic, self._time_limit, self.spaces, count, seed, first
+            )
         workers = 0 if alone else self._workers(count, steps)
-        return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, workers, info_keys)
+        return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, first, workers, info_keys)
 
     def _workers(self, count: int, steps: float) -> int:
         asked = self.blueprint.settings.workers

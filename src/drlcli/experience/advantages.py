@@ -4,8 +4,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from drlcli.base import ranks
 from drlcli.experience.collector import Steps
-from drlcli.maths.returns import discounted_sums, td_residuals
+from drlcli.maths.returns import discounted_sums, standardized, td_residuals
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.inference import Inference
 from drlcli.nets.metrics import Metrics
@@ -22,6 +23,11 @@ class Judged(NamedTuple, Generic[Array]):
     old_outputs: Array
     advantage: Array
     value_target: Array
+
+
+def with_standard_advantages(batch: Judged[np.ndarray]) -> Judged[np.ndarray]:
+    """Standardised over the whole rollout, which may lie with several ranks."""
+    return batch._replace(advantage=ranks.own_part(standardized(ranks.joined(batch.advantage))))
 
 
 class Advantages:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from drlcli.base import ranks
 from drlcli.maths.returns import running_returns
 from drlcli.nets.mirror import Mirror
 from drlcli.nets.model import Model
@@ -31,6 +32,7 @@ class Rewards:
             reward.clip(-1, 1, out=reward)
         elif self._treatment == "scaled":
             returns = running_returns(reward, age == 0, self._gamma, self.so_far)[age >= 0]
+            returns = ranks.joined(returns)
             self.moments += returns.size, np.square(returns).sum()
             reward /= self.publish()
 

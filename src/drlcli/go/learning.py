@@ -23,7 +23,7 @@ One = Annotated[Number, Field(ge=1, le=1)]
 
 
 class GoSettings(AlgoSettings):
-    plays_go: ClassVar[bool] = True
+    plays_go = True
     gamma: One
     """Go has no discount."""
     rewards: Literal["raw"]

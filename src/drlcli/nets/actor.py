@@ -13,12 +13,14 @@ from drlcli.nets.model import Model
 class Actor:
     saved = ("streams", "noise")
 
-    def __init__(self, model: Model, envs: int, seed: int, hold: float, runtime: Runtime) -> None:
+    def __init__(
+        self, model: Model, envs: int, seed: int, hold: float, runtime: Runtime, first: int = 0
+    ) -> None:
         layout, actions = model.spaces.observations, model.spaces.actions
         self.inference = Inference(model, model.acting, envs, runtime)
         self._log_std = Mirror(model.log_std)
         self.output_width = self.inference.width + len(model.log_std)
-        self.streams = streams(seed, envs)
+        self.streams = streams(seed, first + envs)[first:]
         self.noise = np.zeros((envs, actions.logits + actions.continuous + 1))
         frame_floats = layout.frame_width * layout.dtype.itemsize // 4
         mask_at = (layout.frames - 1) * frame_floats + layout.mask_start if layout.mask_size else -1

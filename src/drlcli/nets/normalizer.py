@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from drlcli.base import ranks
 from drlcli.maths.moments import absorb
 from drlcli.nets.encoder import Reader
 from drlcli.nets.mirror import Mirror
@@ -22,7 +23,8 @@ class Normalizer:
     def observe(self, rows: np.ndarray) -> None:
         layout = self._layout
         newest = rows.reshape(-1, layout.width)[:, -layout.frame_width :]
-        absorb(newest.view(np.float32), self.count, self.mean, self.variance)
+        numbers = newest.view(np.float32)[:, : layout.numbers]
+        absorb(ranks.joined(np.ascontiguousarray(numbers)), self.count, self.mean, self.variance)
         self.publish()
 
     def publish(self) -> None:

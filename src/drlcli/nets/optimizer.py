@@ -7,6 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from drlcli.base import ranks
+
 Method = Literal["adam", "muon", "rmsprop", "sgd"]
 
 _ADAM_DECAYS = (0.9, 0.999)
@@ -94,7 +96,11 @@ def orthogonalized(matrices: Tensor) -> Tensor:
 def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
     """One step of each optimiser, with its step size, down one loss. Returns ‖gradient‖."""
     parameters = [each for optimizer, _ in steps for each in optimizer.weights.parameters]
-    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    if ranks.count > 1:
+        flat = ranks.averaged(torch.cat([each.reshape(-1) for each in slopes]))
+        slopes = flat.split([each.numel() for each in slopes])
+    gradients = iter(slopes)
     norms = [
         optimizer.apply([next(gradients) for _ in optimizer.weights.parameters], step_size)
         for optimizer, step_size in steps

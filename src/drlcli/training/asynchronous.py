@@ -9,9 +9,8 @@ import functools
 import select
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,15 +21,10 @@ from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.nets.optimizer import Optimizer
 from drlcli.training.learner import Agent, Learner, Recipe
+from drlcli.training.reports import Report, Tally
 
 _SHIFT_SECONDS = 0.1
 """How long a worker learns before it reports."""
-
-
-class Report(NamedTuple):
-    steps: int
-    episodes: float
-    curves: dict[str, float]
 
 
 def _statistics(agent: Agent) -> list[tuple[Any, str]]:
@@ -77,7 +71,7 @@ class _AsynchronousLearner:
             learner.advance(progress)
             for (own, shared), copy in zip(self._weights, copies, strict=True):
                 shared += own - copy
-        return Report(learner.steps - before, learner.collector.totals.item(1), learner.drain())
+        return learner.report(learner.steps - before)
 
     def close(self) -> None:
         self._learner.close()
@@ -93,7 +87,7 @@ class Asynchronous:
         self._recipe, self._count = recipe, workers
         self._workers: list[Worker] = []
         self._shared: list[np.ndarray] = []
-        self._totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        self._tally = Tally()
 
     def advance(self, progress: float) -> None:
         for worker in self._reported() if self._workers else self._start():
@@ -108,9 +102,7 @@ class Asynchronous:
         """Each worker checks its losses before it reports."""
 
     def drain(self) -> dict[str, float]:
-        means = {tag: float(total / weight) for tag, (total, weight) in self._totals.items()}
-        self._totals.clear()
-        return means
+        return self._tally.drain()
 
     def export_state(self) -> dict[str, Any]:
         return {"agent": export_state(self.agent), "steps": self.steps}
@@ -148,8 +140,5 @@ class Asynchronous:
                 error.step = None  # it counts that worker's steps alone
                 raise
             self.steps += report.steps
-            for tag, value in report.curves.items():
-                of_episodes = tag in ("train/return", "train/episode_length")
-                weight = report.episodes if of_episodes else report.steps
-                self._totals[tag] += value * weight, weight
+            self._tally.add(report)
         return ready

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from drlcli.algos.setup import Algorithm, Setup
-from drlcli.base import user_code
+from drlcli.base import ranks, user_code
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.task import Task
@@ -17,6 +17,7 @@ from drlcli.nets.model import Design, Model
 from drlcli.nets.normalizer import Normalizer
 from drlcli.training.evaluation import Evaluator
 from drlcli.training.policy import NetBuilder, as_policy, load_weights, read_policy
+from drlcli.training.reports import Report
 from drlcli.training.runtime import runtime_of, threads
 from drlcli.training.settings import RunSettings
 
@@ -52,7 +53,9 @@ class Agent:
         self.algorithm: Algorithm = user_code.load(algo.target)(algo, self.setup)
         self.model, self.rng = self.algorithm.model, self.setup.rng
         self.normalizer = Normalizer(self.model.reader)
-        self.rewards = Rewards(algo.rewards, self.model, algo.gamma, settings.env.num_envs)
+        self.rewards = Rewards(
+            algo.rewards, self.model, algo.gamma, settings.env.num_envs // ranks.count
+        )
         if start:
             restore_state(self.normalizer, start["statistics"]["observations"])
             self.rewards.moments[:] = start["statistics"]["returns"]
@@ -72,10 +75,11 @@ class Learner:
     def __init__(self, recipe: Recipe, seed: int, alone: bool = False) -> None:
         settings = recipe.settings
         self.agent = agent = Agent(recipe, seed)
-        count, hold = settings.env.num_envs, settings.algo.noise_hold
-        actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime)
+        count, hold = settings.env.num_envs // ranks.count, settings.algo.noise_hold
+        first = count * ranks.index
+        actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime, first)
         info, steps = settings.log.info, settings.total_steps
-        envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps)
+        envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
         try:
             self.source = agent.algorithm.source(self.collector)
@@ -107,6 +111,10 @@ class Learner:
         info = self.collector.envs.drain_info()
         groups = {"train": train, "info": info}
         return {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
+
+    def report(self, steps: int) -> Report:
+        """Drains it, for another process to weigh by `steps`."""
+        return Report(steps, self.collector.totals.item(1), self.drain())
 
     def export_state(self) -> dict[str, Any]:
         state = {name: export_state(part) for name, part in self._parts.items()}

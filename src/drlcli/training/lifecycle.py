@@ -11,14 +11,14 @@ from typing import Any
 
 import drlcli
 from drlcli.algos.setup import AsynchronousSettings
-from drlcli.base import user_code
+from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, restore_state
 from drlcli.envs.building import Blueprint
 from drlcli.envs.task import Task
 from drlcli.go.settings import board_size
+from drlcli.training import distributed, runtime
 from drlcli.training import folder as run_folder
-from drlcli.training import runtime
 from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.driver import Driver
 from drlcli.training.events import EventWriter
@@ -139,6 +139,11 @@ def resume(
 
 
 def _restore(driver: Driver, state: State) -> None:
+    if (had := 1 + len(state.get("others", ()))) != ranks.count:
+        how = (
+            f"under `torchrun --nproc-per-node {had} -m drlcli`" if had > 1 else "without torchrun"
+        )
+        raise UserError(f"This run was saved by {had} ranks, not {ranks.count}. Resume it {how}.")
     remedy = "Undo what has changed in the environment's spaces or in your network."
     load_weights(driver.agent.model, state["agent"]["model"], remedy)
     restore_state(driver, state)
@@ -151,6 +156,7 @@ def _build(
     runtime.keep_freed_memory()
     stack.enter_context(runtime.own_generators())
     stack.enter_context(user_code.files_read_once())
+    settings = distributed.shared_out(settings) if ranks.count > 1 else settings
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
     settings = recipe.settings if recipe else runtime.decide(settings, None)
     stack.enter_context(runtime.threads(int(settings.threads)))
@@ -165,6 +171,8 @@ def _build(
         from drlcli.training.asynchronous import Asynchronous
 
         driver = Asynchronous(recipe._replace(settings=built), settings.algo.workers)
+    elif ranks.count > 1:
+        driver = distributed.Leader(recipe._replace(settings=built))
     else:
         driver = Learner(recipe._replace(settings=built), settings.seed)
     return settings, stack.enter_context(closing(driver))

@@ -1,0 +1,75 @@
+"""The processes of a distributed run. Outside one, each function here leaves things as they are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from drlcli.base.errors import UserError
+
+index, count = 0, 1
+"""This process's rank, and how many there are."""
+
+
+def join() -> None:
+    """Joins the ranks that `torchrun` has started."""
+    global index, count
+    dist.init_process_group("gloo")
+    index, count = dist.get_rank(), dist.get_world_size()
+
+
+class RankLost(UserError):
+    def __str__(self) -> str:
+        return (
+            "Another rank has ended, so the run has too. Its own output says why. "
+            "Go on from the last checkpoint with `resume`, under the same torchrun command."
+        )
+
+
+@contextmanager
+def minding_losses() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # A compiled update does not pass on what gloo said.
+        if any(sign in str(error) for sign in ("gloo", "Connection", "API call failed")):
+            raise RankLost from error
+        raise
+
+
+def averaged(values: torch.Tensor) -> torch.Tensor:
+    """The mean over the ranks, by operations that compile with an update."""
+    collectives, everyone = torch.ops._c10d_functional, dist.group.WORLD
+    assert everyone is not None
+    total = collectives.wait_tensor(collectives.all_reduce(values, "sum", everyone.group_name))
+    return torch.div(total, count)
+
+
+def joined(rows: np.ndarray) -> np.ndarray:
+    """Every rank's rows, in order. Each must give as many."""
+    if count == 1:
+        return rows
+    whole = np.empty((count, *rows.shape), rows.dtype)
+    dist.all_gather(list(torch.from_numpy(whole)), torch.from_numpy(np.ascontiguousarray(rows)))
+    return whole.reshape(-1, *rows.shape[1:])
+
+
+def own_part(rows: np.ndarray) -> np.ndarray:
+    """This rank's part of what was `joined`."""
+    size = len(rows) // count
+    return rows[index * size : (index + 1) * size]
+
+
+def from_leader(message: Any = None) -> Any:
+    box = [message]
+    dist.broadcast_object_list(box, 0)
+    return box[0]
+
+
+def to_leader(message: Any) -> list[Any]:
+    messages: list[Any] = [None] * count
+    dist.gather_object(message, None if index else messages, 0)
+    return messages

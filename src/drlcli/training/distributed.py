@@ -1,0 +1,115 @@
+"""The driver of a run that `torchrun` spreads over several processes.
+
+Each rank is an ordinary learner with its part of the environments. Gradients and statistics are
+shared where they are worked out (`base/ranks.py`), so all ranks hold the same weights. Rank 0 runs
+the loop and owns the folder. The others do as it says, and need no disk.
+"""
+
+import signal
+from contextlib import closing, suppress
+from typing import Any
+
+import cloudpickle
+import torch
+
+from drlcli.base import ranks
+from drlcli.base.errors import UserError
+from drlcli.base.state import export_state, restore_state
+from drlcli.training import runtime
+from drlcli.training.learner import Learner, Recipe
+from drlcli.training.reports import Tally
+from drlcli.training.settings import RunSettings
+
+
+def shared_out(settings: RunSettings) -> RunSettings:
+    """The settings for several ranks, if they can be."""
+    algo, envs = settings.algo, settings.env.num_envs
+    if not algo.distributes:
+        raise UserError(f"{algo.name} runs in one process. With torchrun, use ppo, ppo_kl or a2c.")
+    if settings.device not in ("cpu", "auto"):
+        raise UserError("The ranks of a distributed run use CPUs. Set device=cpu.")
+    if envs % ranks.count:
+        raise UserError(
+            f"env.num_envs={envs} counts the environments of all ranks. "
+            f"Make it a multiple of {ranks.count}."
+        )
+    threads = 1 if settings.threads == "auto" else settings.threads  # there is a rank on each core
+    return settings.model_copy(update={"device": "cpu", "threads": threads})
+
+
+class _Rank:
+    def __init__(self, recipe: Recipe) -> None:
+        alone = recipe.settings.env.workers == "auto"
+        self.learner = Learner(recipe, recipe.settings.seed, alone)
+
+    def adopt(self, agent: dict[str, Any]) -> None:
+        restore_state(self.learner.agent, agent)
+
+    def advance(self, progress: float) -> None:
+        self.learner.advance(progress)
+
+    def report(self) -> list[Any]:
+        return ranks.to_leader(self.learner.report(1))
+
+    def states(self) -> list[Any]:
+        return ranks.to_leader(export_state(self.learner))
+
+    def restore(self, states: list[Any]) -> None:
+        restore_state(self.learner, states[ranks.index])
+
+
+def follow() -> None:
+    """What every rank but the first does, until that one ends."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # the leader needs it while it saves
+        signal.signal(number, signal.SIG_IGN)
+    runtime.keep_freed_memory()
+    with suppress(ranks.RankLost), ranks.minding_losses():
+        recipe = cloudpickle.loads(ranks.from_leader())
+        torch.set_num_threads(recipe.settings.threads)
+        rank = _Rank(recipe)
+        with closing(rank.learner):
+            while True:
+                method, arguments = ranks.from_leader()
+                getattr(rank, method)(*arguments)
+
+
+class Leader:
+    def __init__(self, recipe: Recipe) -> None:
+        theirs = recipe._replace(settings=recipe.settings.model_copy(update={"init": None}))
+        with ranks.minding_losses():
+            ranks.from_leader(cloudpickle.dumps(theirs))
+        self._rank = _Rank(recipe)
+        self.agent = self._rank.learner.agent
+        self._all("adopt", export_state(self.agent))
+
+    @property
+    def steps(self) -> int:
+        return self._rank.learner.steps * ranks.count
+
+    def advance(self, progress: float) -> None:
+        self._all("advance", progress)
+
+    def check(self) -> None:
+        self._rank.learner.check()
+
+    def drain(self) -> dict[str, float]:
+        tally = Tally()
+        for report in self._all("report"):
+            tally.add(report)
+        return tally.drain()
+
+    def export_state(self) -> dict[str, Any]:
+        own, *others = self._all("states")
+        return {**own, "others": {str(index): state for index, state in enumerate(others)}}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        others = state.pop("others")
+        self._all("restore", [state, *others.values()])
+
+    def close(self) -> None:
+        self._rank.learner.close()
+
+    def _all(self, method: str, *arguments: Any) -> Any:
+        with ranks.minding_losses():
+            ranks.from_leader((method, arguments))
+            return getattr(self._rank, method)(*arguments)

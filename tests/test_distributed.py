@@ -1,0 +1,117 @@
+"""Runs over two ranks. They are started as torchrun starts them, but with a store on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch.distributed as dist
+from stopping import checkpoints, result
+from support import curves, same_weights, small, train, weights
+
+import drlcli
+from drlcli.base.errors import UserError
+from drlcli.nets.compiling import has_compiler
+
+
+@contextmanager
+def two_ranks(*arguments):
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    store = dist.TCPStore(
+        "127.0.0.1",
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
+    )
+    shared = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(store.port),
+        "WORLD_SIZE": "2",
+        "TORCHELASTIC_RUN_ID": "test",
+        "TORCHELASTIC_USE_AGENT_STORE": "True",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    command = [sys.executable, "-m", "drlcli", *arguments]
+    ranks = [
+        subprocess.Popen(command, env=shared | {"RANK": rank}, stderr=subprocess.PIPE, text=True)
+        for rank in "01"
+    ]
+    try:
+        yield ranks
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.communicate()
+
+
+def ended(ranks):
+    said = "".join(rank.communicate(timeout=200)[1] for rank in ranks)
+    return [rank.returncode for rank in ranks], said
+
+
+def run_on_two(*arguments):
+    with two_ranks(*arguments) as ranks:
+        codes, said = ended(ranks)
+    assert codes == [0, 0], said
+
+
+def wait_for_a_checkpoint(ranks):
+    while not checkpoints("two"):
+        assert ranks[0].poll() is None
+        time.sleep(0.02)
+
+
+needs_compiler = pytest.mark.skipif(not has_compiler(), reason="there is no C++ compiler")
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("ppo_kl", ["env=Pendulum", "env.backend=gymnasium", "algo.minibatches=1"]),
+        pytest.param("a2c", ["env=CartPole", "compile=true"], marks=needs_compiler),
+    ],
+)
+def test_two_ranks_learn_what_one_process_does_from_the_joined_batch(algo, settings):
+    settings = [*settings, "env.num_envs=4", "algo.optimizer=sgd", "algo.lr=0.05"]
+    run_on_two("train", *small(algo, *settings, "hydra.run.dir=two"))
+    alone, untrained = (
+        train(algo, *settings, "compile=false", *more).dir for more in ([], ["algo.lr=0"])
+    )
+    two, one, start = weights(Path("two")), weights(alone), weights(untrained)
+    assert max(np.abs(one[name] - start[name]).max(initial=0) for name in one) > 0.01
+    for name in one:
+        np.testing.assert_allclose(two[name], one[name], atol=2e-5, rtol=1e-4, err_msg=name)
+    for tag in {"train/return", "train/value_loss"} & curves(alone).keys():
+        np.testing.assert_allclose(curves(Path("two"))[tag], curves(alone)[tag], rtol=1e-3)
+
+
+def test_a_dead_rank_ends_the_run_which_resumes_exactly():
+    settings = small("ppo", "total_steps=4096", "checkpoint.every_steps=256")
+    run_on_two("train", *settings, "hydra.run.dir=whole")
+    with two_ranks("train", *settings, "hydra.run.dir=two") as ranks:
+        wait_for_a_checkpoint(ranks)
+        ranks[1].send_signal(signal.SIGKILL)
+        codes, said = ended(ranks)
+    assert codes[0] == 2
+    assert "Another rank has ended" in said
+    assert result("two")["status"] == "failed"
+    with pytest.raises(UserError, match="--nproc-per-node 2"):
+        drlcli.resume("two")
+    run_on_two("resume", "two")
+    assert same_weights(Path("two"), Path("whole"))
+    assert curves(Path("two")) == curves(Path("whole"))
+
+
+def test_a_mistake_is_told_once_and_no_rank_is_left_waiting():
+    with two_ranks("train", "algo=dqn") as ranks:
+        codes, said = ended(ranks)
+    assert codes == [2, 0]
+    assert said.count("use ppo") == 1
