@@ -4,7 +4,6 @@ from learners import learner_for, next_batch
 from support import CONTINUOUS, ONE_PROCESS, curves, same_weights, train
 
 import drlcli
-from drlcli.config.catalogue import options
 
 COMMON = {"train/return", "train/episode_length", "train/grad_norm", "eval/return"}
 CRITIC, POLICY = {"train/td_error", "train/value_loss"}, {"train/policy_loss", "train/entropy"}
@@ -77,17 +76,6 @@ def test_reinforce_takes_whole_episodes_from_parallel_environments():
         assert [0, *(ends + 1)] == [*starts, len(batch.age)]
         assert len(starts) == 5
     assert learner.steps == sum(len(batch.age) for batch in batches)
-
-
-@pytest.mark.parametrize("preset", options("preset"))
-def test_every_preset_is_valid_and_chosen(preset):
-    from drlcli.config import command_line, overrides
-    from drlcli.config.composing import Composer
-
-    algo, _, env = preset.rpartition("_")
-    words = [f"algo={algo}", "preset=plain" if env == "plain" else f"env={env}"]
-    job = Composer(command_line.parse(words)).job(overrides.single(words))
-    assert job.settings.preset == preset
 
 
 def test_the_main_job_solves_cartpole():

@@ -23,6 +23,7 @@ COMMANDS = {
     "gtp": "Be a Go engine, for any interface that speaks GTP.",
     "match": "Play two Go players against each other, and report the win rate.",
     "list": "Show the algorithms, environments and presets.",
+    "completion": "Set up Tab completion in your shell.",
 }
 
 _EXAMPLES = """
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments or ["--help"]
     try:
         if name in ("-h", "--help", "help"):
-            commands = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+            commands = "\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items())
             print(f"usage: drl COMMAND [key=value ...]\n\n{commands}\n{_EXAMPLES}")
         elif name == "--version":
             print(f"drl {drlcli.__version__}")

@@ -16,7 +16,7 @@ from drlcli.go.search import Forest
 from drlcli.go.settings import Style
 from drlcli.nets.compiling import Runtime, has_native_bf16
 
-_BATCH = 16
+BATCH = 16
 _TREE_BYTES = 2**29
 _HOPELESS = -0.8
 
@@ -32,7 +32,7 @@ class Player:
         runtime = Runtime(precision="bf16" if has_native_bf16() else "fp32")
         torch.set_num_threads(style.threads)
         value = networks["value"] if self._mixing < 1 else None
-        self._judge = Frozen(networks[style.policy], value, runtime)
+        self.judge = Frozen(networks[style.policy], value, runtime)
         self._history: list[tuple[int, int]] = []
         self._turn = BLACK
         """The moves that lead to the tree's root, and who is to move there."""
@@ -46,8 +46,6 @@ class Player:
     def reseed(self, seed: int) -> None:
         self._seed, self._rng = seed, generator(seed, "player")
         self._setting: object = None
-        self.simulations = 0
-        """How many it has made in all."""
 
     def choose(self, position: Position, colour: int, seconds: float = math.inf) -> int:
         deadline = time.monotonic() + min(seconds, self.seconds)
@@ -101,9 +99,9 @@ class Player:
         actions, style, seed = position.passing + 1, self.style, derive(self._seed, "search")
         capacity = int(min(_TREE_BYTES // (8 * actions), 64 * self._most + 1))
         sampled = style.replies == "sampled"
-        self._forest = Forest(1, capacity, actions, _BATCH, style.exploration, seed, sampled)
+        self._forest = Forest(1, capacity, actions, BATCH, style.exploration, seed, sampled)
         roots = np.array([position.board])
-        self._leaves = GoLeaves(roots, position.komi, _BATCH, self._judge, self._mixing, seed + 1)
+        self._leaves = GoLeaves(roots, position.komi, BATCH, self.judge, self._mixing, seed + 1)
 
     def _search(self, position: Position, deadline: float) -> int:
         """The most visited move. It stops early once no other could catch up."""
@@ -111,15 +109,14 @@ class Player:
         drawn = len(position.history) < self.style.opening
         left, visits = self._most, forest.statistics()[0][0]
         while left > 0 and forest.trees.used[0] < forest.capacity:
-            count = int(min(left, _BATCH))
+            count = int(min(left, BATCH))
             forest.simulate(self._leaves, np.array([count]))
             done, now, visits = done + count, time.monotonic(), forest.statistics()[0][0]
-            in_time = done * (deadline - now) / (now - began) - 2 * _BATCH
+            in_time = done * (deadline - now) / (now - began) - 2 * BATCH
             left = min(self._most - done, in_time)
             second, first = np.partition(visits, -2)[-2:]
             if first - second > left:
                 break
-        self.simulations += done
         weights = visits + forest.priors[0].astype(float)  # the prior breaks ties, or stands alone
         return int(
             self._rng.choice(len(weights), p=weights / weights.sum()) if drawn else weights.argmax()
