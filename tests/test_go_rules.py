@@ -135,5 +135,12 @@ def test_the_planes_hold_eight_positions_and_the_turn(symmetry):
         planes = [board == colour for colour in (BLACK, WHITE) for board in recent]
         expected = np.array([*planes, np.full(25, position.turn == BLACK)]).reshape(17, 5, 5)
         expected = np.rot90(expected.swapaxes(1, 2) if symmetry > 3 else expected, symmetry, (1, 2))
-        assert (views.planes[0].transpose(2, 0, 1) == expected).all()
+        assert (views.planes[0].transpose(2, 0, 1)[:17] == expected).all()
     assert len({tuple(each) for each in symmetries(5)}) == 8
+
+
+def test_the_liberty_planes():
+    views = new_views(1, 4)
+    look(drawn("XO.. .O.. ..XX O.X.").board, symmetries(4)[0], views, 0)
+    counts = views.planes[0, :, :, 17:] @ [1, 2, 3]  # the others have four
+    assert counts.tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0]]

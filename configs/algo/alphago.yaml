@@ -12,6 +12,7 @@ algo:
   reinforce_beta: [3e-4, 0]
   optimizer: muon
   max_grad_norm: 5.0
+  liberty_planes: true
   batch_size: 256
   record_value_coef: 0.2
   value_coef: 1.0

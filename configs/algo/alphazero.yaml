@@ -7,6 +7,7 @@ algo:
   beta: ${.lr}
   optimizer: muon
   max_grad_norm: 5.0
+  liberty_planes: true
   batch_size: 256
   simulations: 16
   candidates: 8

@@ -32,6 +32,7 @@ BOARD = np.dtype(
         ("liberties", "i4", _POINTS),
         ("liberty_sum", "i4", _POINTS),
         ("liberty_squares", "i4", _POINTS),
+        ("counted", "u2", _POINTS),  # a chain's true liberties, once `count_liberties` has run
         ("empty", "u2", _POINTS),  # the empty points, in no order
         ("slot", "u2", _POINTS),  # where a point is in `empty`
         ("vacated", "u1", _POINTS),
@@ -94,6 +95,25 @@ def in_atari(board: Board, chain: int) -> bool:
 
 
 @kernel
+def count_liberties(board: Board) -> None:
+    for point in range((board.size + 1) * (board.size + 1)):
+        board.counted[point] = 0
+    for slot in range(board.empties):
+        around = neighbours(board, board.empty[slot])
+        for i in range(4):
+            board.counted[board.chain[around[i]]] += is_new_chain(board, around, i)
+
+
+@kernel
+def is_new_chain(board: Board, around: tuple[Any, ...], i: int) -> bool:
+    """Whether neighbour `i` is a stone, of a chain that no neighbour before it is of."""
+    new = board.chain[around[i]] != 0
+    for earlier in range(i):
+        new &= board.chain[around[earlier]] != board.chain[around[i]]
+    return bool(new)
+
+
+@kernel
 def is_playable(board: Board, point: int) -> bool:
     """Whether the empty point is neither suicide nor the immediate retaking of a ko."""
     if point == board.ko:
@@ -116,9 +136,7 @@ def repeats(board: Board, point: int) -> bool:
     for i in range(4):
         chain = board.chain[around[i]]
         captured = board.colour[around[i]] == opponent(board.turn) and in_atari(board, chain)
-        for earlier in range(i):
-            captured &= board.chain[around[earlier]] != chain
-        for _ in range(board.stones[chain] if captured else 0):
+        for _ in range(board.stones[chain] if captured and is_new_chain(board, around, i) else 0):
             key ^= _KEYS[opponent(board.turn), chain]
             chain = board.next[chain]
     seen = False

@@ -1,4 +1,4 @@
-"""A position as a network sees it: 17 planes, in one of the board's 8 symmetries."""
+"""A position as a network sees it: planes, in one of the board's 8 symmetries."""
 
 import functools
 from typing import NamedTuple
@@ -6,22 +6,34 @@ from typing import NamedTuple
 import numpy as np
 
 from drlcli.base.kernels import kernel
-from drlcli.go.board import BLACK, EMPTY, RECENT, WHITE, Board, is_playable, point_of, repeats
+from drlcli.go.board import (
+    BLACK,
+    EMPTY,
+    RECENT,
+    WHITE,
+    Board,
+    count_liberties,
+    is_playable,
+    point_of,
+    repeats,
+)
 from drlcli.go.playouts import fills_eye
 
 PLANES = 2 * RECENT + 1
+LIBERTY_PLANES = 3
 
 
 class Views(NamedTuple):
     planes: np.ndarray
     """[position, row, column, plane]: Black's stones now and in the 7 positions before, the same
-    for White, and 1 if Black is to move."""
+    for White, and 1 if Black is to move. After these 17 come the stones with 1, 2 and 3
+    liberties."""
     sensible: np.ndarray
     """[position, move]: the legal moves, but for those that fill one's own eye."""
 
 
 def new_views(count: int, size: int) -> Views:
-    planes = np.zeros((count, size, size, PLANES), np.uint8)
+    planes = np.zeros((count, size, size, PLANES + LIBERTY_PLANES), np.uint8)
     return Views(planes, np.zeros((count, size * size + 1), bool))
 
 
@@ -45,6 +57,7 @@ def mark_sensible(board: Board, symmetry: np.ndarray, sensible: np.ndarray) -> N
 @kernel
 def look(board: Board, symmetry: np.ndarray, views: Views, index: int) -> None:
     mark_sensible(board, symmetry, views.sensible[index])
+    count_liberties(board)
     for row in range(board.size):
         for column in range(board.size):
             point = point_of(board, symmetry[row * board.size + column])
@@ -53,3 +66,5 @@ def look(board: Board, symmetry: np.ndarray, views: Views, index: int) -> None:
                 colour = board.recent[(board.moves - age) % RECENT, point]
                 planes[age], planes[RECENT + age] = colour == BLACK, colour == WHITE
             planes[2 * RECENT] = board.turn == BLACK
+            for i in range(LIBERTY_PLANES):
+                planes[PLANES + i] = board.counted[board.chain[point]] == i + 1

@@ -32,6 +32,8 @@ class GoSettings(AlgoSettings):
     """Each move is drawn anew."""
     beta: Schedule
     """β, the step size of the policy, and of the layers that it shares with the value head."""
+    liberty_planes: bool
+    """Beside the 17 planes, show the network which stones have 1, 2 or 3 liberties."""
     batch_size: Annotated[Count, Field(le=65_536)]
     """Positions in each update."""
     value_coef: NonNegative

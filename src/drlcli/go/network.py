@@ -11,7 +11,7 @@ from torch.nn.functional import rms_norm
 from drlcli.base.errors import UserError, diverged
 from drlcli.base.state import export_state, restore_state
 from drlcli.go.board import RECENT
-from drlcli.go.features import PLANES
+from drlcli.go.features import LIBERTY_PLANES, PLANES
 from drlcli.nets.compiling import Runtime
 
 Role = Literal["prior", "reinforced", "value"]
@@ -38,9 +38,10 @@ class Opinion(NamedTuple):
 class Network(nn.Module):
     """It fits any size of board."""
 
-    def __init__(self, blocks: int, width: int) -> None:
+    def __init__(self, blocks: int, width: int, liberties: bool) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(PLANES + 1, width, 3, padding=1)
+        self.liberties = liberties
+        self.stem = nn.Conv2d(PLANES + 1 + 2 * LIBERTY_PLANES * liberties, width, 3, padding=1)
         self.inner = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(blocks))
         self.outer = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(blocks))
         self.points, self.passing = nn.Linear(width, 2), nn.Linear(width, 1)
@@ -59,7 +60,8 @@ class Network(nn.Module):
 
     def forward(self, planes: Tensor) -> Opinion:
         with torch.autocast(planes.device.type, torch.bfloat16, self.low_precision, False):
-            x = self.stem(_from_the_mover(planes).permute(0, 3, 1, 2).to(self.stem.weight.dtype))
+            x = _from_the_mover(planes, self.liberties).permute(0, 3, 1, 2)
+            x = self.stem(x.to(self.stem.weight.dtype))
             for inner, outer in zip(self.inner, self.outer, strict=True):
                 x = x + outer(inner(x.relu()).relu())
         x = x.permute(0, 2, 3, 1).flatten(1, 2).float()
@@ -70,12 +72,14 @@ class Network(nn.Module):
         return Opinion(torch.cat([moves, self.passing(whole)], 1), win_logit, owner)
 
 
-def _from_the_mover(planes: Tensor) -> Tensor:
+def _from_the_mover(planes: Tensor, liberties: bool) -> Tensor:
     """The mover's stones first, so that what is learned as Black holds as White. The plane of ones
-    at the end shows the edge."""
-    black, white, turn = planes.split(RECENT, 3)
+    shows the edge."""
+    black, white, turn, few = planes.split([RECENT, RECENT, 1, LIBERTY_PLANES], 3)
     swap = (black ^ white) * (1 - turn)
-    return torch.cat([black ^ swap, white ^ swap, turn, torch.ones_like(turn)], 3)
+    mine, theirs = black ^ swap, white ^ swap
+    hints = [few * mine[..., :1], few * theirs[..., :1]] if liberties else []
+    return torch.cat([mine, theirs, turn, torch.ones_like(turn), *hints], 3)
 
 
 class Frozen:
@@ -108,10 +112,10 @@ class Frozen:
 class Networks(nn.Module):
     """AlphaGo's three. One that has not been trained stands for the one before it."""
 
-    def __init__(self, blocks: int, width: int) -> None:
+    def __init__(self, blocks: int, width: int, liberties: bool) -> None:
         super().__init__()
-        self.shape = blocks, width
-        self.each = nn.ModuleDict({role: Network(blocks, width) for role in ROLES})
+        self.shape = blocks, width, liberties
+        self.each = nn.ModuleDict({role: Network(*self.shape) for role in ROLES})
         self.register_buffer("trained", torch.tensor([True, False, False]))
 
     @classmethod
@@ -143,9 +147,12 @@ class Networks(nn.Module):
 
     def load(self, saved: dict[str, Any]) -> None:
         if tuple(saved["shape"]) != self.shape:
-            blocks, width = saved["shape"]
+            blocks, width, liberties = saved["shape"]
             hidden = ",".join([str(width)] * blocks)
-            raise UserError(f"init= has another network. Add net.hidden=[{hidden}].")
+            raise UserError(
+                f"init= has another network. Add net.hidden=[{hidden}] "
+                f"algo.liberty_planes={str(liberties).lower()}."
+            )
         for role, weights in saved["networks"].items():
             restore_state(self.own(role), weights)
             self.get_buffer("trained")[ROLES.index(role)] = True

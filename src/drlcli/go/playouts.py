@@ -13,6 +13,7 @@ from drlcli.go.board import (
     WHITE,
     Board,
     in_atari,
+    is_new_chain,
     is_playable,
     neighbours,
     opponent,
@@ -54,9 +55,7 @@ def _throws_away(board: Board, point: int) -> bool:
             count, total, squares = count + 1, total + beside, squares + beside * beside
         elif board.colour[beside] == board.turn:
             count, total, squares = count - 1, total - point, squares - point * point
-            new = True
-            for earlier in range(i):
-                new &= board.chain[around[earlier]] != chain
+            new = is_new_chain(board, around, i)
             stones += new * board.stones[chain]
             count += new * board.liberties[chain]
             total += new * board.liberty_sum[chain]

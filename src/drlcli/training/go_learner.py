@@ -64,8 +64,9 @@ class GoAgent:
     def __init__(self, settings: RunSettings) -> None:
         assert isinstance(settings.algo, GoSettings)
         self._algo, self._table, runtime = settings.algo, _table(settings), runtime_of(settings)
+        hidden = settings.net.hidden
         torch.manual_seed(derive(settings.seed, "weights"))
-        self.model = Networks(len(settings.net.hidden), settings.net.hidden[0])
+        self.model = Networks(len(hidden), hidden[0], settings.algo.liberty_planes)
         if settings.init:
             self.model.load(read_go_player(Path(settings.init)))
         self.model.to(runtime.device)
