@@ -126,6 +126,7 @@ def resume(
                 f"{folder} has finished, and its checkpoints are gone. To start another run from "
                 f"its weights, use `drl train init={run_folder.shell_word(folder)} ...`."
             )
+    if checkpoint and "best_eval_return" in result:
         # The final evaluation came after the checkpoint, and may have been the best.
         checkpoint["record"]["best_return"] = result["best_eval_return"]
     with ExitStack() as stack:
