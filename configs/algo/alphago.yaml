@@ -7,7 +7,7 @@ algo:
   shares: [2, 3, 3]
   records: []
   held_out: 0.05
-  lr: [4e-3, 0]
+  lr: [5e-3, 0]
   beta: ${.lr}
   reinforce_beta: [3e-4, 0]
   optimizer: muon
@@ -18,6 +18,7 @@ algo:
   value_coef: 1.0
   owner_coef: 1.5
   gae_lambda: 0.8
+  clip_eps: 0.2
   opponents: 10
   positions_per_game: 16
   mixing: 0.5

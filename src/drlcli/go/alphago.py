@@ -7,13 +7,16 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import torch
 from pydantic import BeforeValidator, Field, model_validator
+from torch import Tensor
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive
-from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, weighted_log_likelihood
+from drlcli.go.board import longest_game
+from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, move_cross_entropy
 from drlcli.go.library import Library, measure, read_library
 from drlcli.go.network import Network, Role
-from drlcli.go.selfplay import first_players_results, play_games, policy_moves, to_move
+from drlcli.go.selfplay import Choices, first_players_results, play_games, policy_moves, to_move
+from drlcli.maths.losses import clipped_surrogate
 from drlcli.maths.returns import discounted_sums
 from drlcli.maths.schedules import Schedule
 
@@ -41,6 +44,8 @@ class AlphaGoSettings(GoSettings):
     """The step size of the policy gradient."""
     gae_lambda: Fraction
     """λ of the policy gradient's advantages. 1 gives the result less the value, z − v(s)."""
+    clip_eps: Schedule
+    """ε: as in PPO, the ratio to the policy that played is clipped to [1 − ε, 1 + ε]."""
     opponents: Annotated[Count, Field(le=1000)]
     """How many earlier copies of itself the policy plays, taken at even intervals."""
     positions_per_game: Count
@@ -63,7 +68,7 @@ class Cloning:
         self.settings, self.setup, dials = settings, setup, setup.dials
         self.network, self.checksum = setup.networks.own(self.role), 0
         rates = dials.beta, dials.alpha, dials.record_value_coef
-        self.trainer = Trainer(self.network, setup, weighted_log_likelihood, *rates)
+        self.trainer = Trainer(self.network, setup, move_cross_entropy, *rates)
 
     @functools.cached_property
     def library(self) -> Library:
@@ -100,10 +105,17 @@ class Reinforcing:
         self.settings, self.setup, dials = settings, setup, setup.dials
         self.network, self.opponent = setup.networks.own(self.role), Network(*setup.networks.shape)
         rates = dials.reinforce_beta, dials.reinforce_beta, dials.value_coef
-        self.trainer = Trainer(self.network, setup, weighted_log_likelihood, *rates)
+        self.trainer = Trainer(self.network, setup, self.policy_loss, *rates)
         weights = sum(each.numel() for each in self.network.parameters())
         self.earlier, self.copies = torch.zeros(settings.opponents, weights), 0
         self.opponent.to(setup.runtime.device)
+
+    def policy_loss(
+        self, log_probs: Tensor, played: Tensor, old: Tensor, advantage: Tensor
+    ) -> Tensor:
+        """A round's later batches come from a policy that has since moved, hence the ratio."""
+        log_ratio = (played * log_probs).sum(1) - old
+        return clipped_surrogate(log_ratio, advantage, self.setup.dials.clip_eps)
 
     def advance(self, done: int, total: int) -> int:
         setup, rng, table = self.setup, self.setup.rng, self.setup.table
@@ -115,24 +127,33 @@ class Reinforcing:
         drawn = self.earlier[rng.integers(self.copies)].to(setup.runtime.device)
         torch.nn.utils.vector_to_parameters(drawn, self.opponent.parameters())
         learner, opponent = setup.frozen(self.network), setup.frozen(self.opponent)
-        values: list[np.ndarray] = []  # [the learner's move, game]; NaN once the game is over
+        # [field of Choices, the learner's move, game]; NaN once the game is over
+        noted = np.full((4, (longest_game(table.size) + 1) // 2, table.games), np.nan, np.float32)
 
         def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
             moves, mine = np.empty_like(going), to_move(going, turn)
-            values.extend([np.full(table.games, np.nan)] if turn % 2 == 0 else [])
-            moves[mine], values[-1][going[mine]] = policy_moves(learner, boards, going[mine], rng)
-            moves[~mine] = policy_moves(opponent, boards, going[~mine], rng)[0]
+            noted[:, turn // 2, going[mine]] = chosen = policy_moves(
+                learner, boards, going[mine], rng
+            )
+            moves[mine], moves[~mine] = (
+                chosen.move,
+                policy_moves(opponent, boards, going[~mine], rng).move,
+            )
             return moves
 
         games = play_games(table, choose, rng)
-        results, value = first_players_results(games), np.array(values)
-        nth, game = np.nonzero(~np.isnan(value))
-        positions = games.starts[game] + 2 * nth + game % 2
-        advantage = advantages(value, results, self.settings.gae_lambda)[nth, game]
-        for rows in batches(len(positions), self.settings.batch_size, rng):
-            examples = games.examples(positions[rows], rng)
-            examples.target[:] *= advantage[rows, None]
-            self.trainer.learn(examples)
+        results, choices = first_players_results(games), Choices(*noted)
+        advantage = advantages(choices.value, results, self.settings.gae_lambda)
+        taken = np.argwhere(~np.isnan(choices.value))
+        for rows in batches(len(taken), self.settings.batch_size, rng):
+            nth, game = taken[rows].T
+            # A network plays a little differently in each symmetry, so it is shown the same one.
+            positions, symmetry = (
+                games.starts[game] + 2 * nth + game % 2,
+                choices.symmetry[nth, game],
+            )
+            examples = games.examples(positions, rng, symmetry=symmetry.astype(int))
+            self.trainer.learn(examples, choices.log_prob[nth, game], advantage[nth, game])
         setup.metrics.note(win_rate=(1 + results.mean()) / 2)
         return len(games.events)
 
@@ -159,7 +180,7 @@ class Valuing:
         setup, rng, per_game = self.setup, self.setup.rng, self.settings.positions_per_game
         policy = setup.frozen(setup.networks["reinforced"])
         games = play_games(
-            setup.table, lambda boards, going, _: policy_moves(policy, boards, going, rng)[0], rng
+            setup.table, lambda boards, going, _: policy_moves(policy, boards, going, rng).move, rng
         )
         unseen = measure(setup.frozen(self.network), games, _QUICK_LOOK // 8)
         setup.metrics.note(unseen_value_error=unseen["held_out_value_error"])

@@ -9,7 +9,7 @@ from drlcli.base.fields import Count, NonNegative, Positive
 from drlcli.base.memory import require_memory
 from drlcli.go.games import Game, Games
 from drlcli.go.gumbel import gumbel_search
-from drlcli.go.learning import GoSettings, GoSetup, Trainer, weighted_log_likelihood
+from drlcli.go.learning import GoSettings, GoSetup, Trainer, move_cross_entropy
 from drlcli.go.leaves import GoLeaves
 from drlcli.go.search import Forest
 from drlcli.go.selfplay import play_games
@@ -67,7 +67,7 @@ class AlphaZero:
         setup.networks.keep_only_prior()
         self.network = setup.networks["prior"]
         rates = dials.beta, dials.alpha, dials.value_coef
-        self.trainer = Trainer(self.network, setup, weighted_log_likelihood, *rates)
+        self.trainer = Trainer(self.network, setup, move_cross_entropy, *rates)
         self.window = Window(setup.table.size, settings.buffer_size)
 
     def check_inputs(self) -> None:

@@ -58,11 +58,17 @@ class Games:
         return np.flatnonzero(self.events < _SETUP)
 
     def examples(
-        self, positions: np.ndarray, rng: np.random.Generator, targets: np.ndarray | None = None
+        self,
+        positions: np.ndarray,
+        rng: np.random.Generator,
+        targets: np.ndarray | None = None,
+        symmetry: np.ndarray | None = None,
     ) -> Examples[np.ndarray]:
-        """Each in a random symmetry. `targets` take the place of the moves that were played."""
+        """By default each is in a random symmetry, and its target is the move that was played."""
         count, games = len(positions), np.searchsorted(self.starts, positions, "right") - 1
-        turned = symmetries(self.size)[rng.integers(8, size=count)]
+        turned = symmetries(self.size)[
+            rng.integers(8, size=count) if symmetry is None else symmetry
+        ]
         views, owner = new_views(count, self.size), np.zeros((count, self.size**2), np.float32)
         spans = np.column_stack([self.starts[games], positions, self.starts[games + 1]])
         stream = rng.integers(2**63, size=1, dtype=np.uint64)

@@ -81,12 +81,12 @@ class Trainer:
         self,
         network: Network,
         setup: GoSetup,
-        policy_loss: Callable[[Tensor, Tensor], Tensor] | None,
+        policy_loss: Callable[..., Tensor] | None,
         beta: Tensor,
         alpha: Tensor,
         value_coef: Tensor | float,
     ) -> None:
-        """`policy_loss` takes log π and the examples' `target`."""
+        """`policy_loss` takes log π, the examples' `target`, and whatever else `learn` is given."""
         self._network, self._setup, self._policy_loss = network, setup, policy_loss
         self._beta, self._alpha, self._value_coef = beta, alpha, value_coef
         named = list(network.named_parameters())
@@ -96,7 +96,7 @@ class Trainer:
         )
         self._update = setup.update(self.step)
 
-    def step(self, batch: Examples[Tensor]) -> dict[str, Tensor]:
+    def step(self, batch: Examples[Tensor], *extras: Tensor) -> dict[str, Tensor]:
         opinion = self._network.forward(batch.planes)
         known, outcome = (batch.outcome == batch.outcome).float(), batch.outcome.nan_to_num()
         value_loss = (known * _cross_entropy(opinion.win_logit, outcome)).mean()
@@ -105,7 +105,7 @@ class Trainer:
         metrics = {"value_loss": value_loss, "owner_loss": owner_loss}
         if self._policy_loss:
             log_probs = masked(opinion.logits, batch.sensible).log_softmax(1)
-            metrics["policy_loss"] = self._policy_loss(log_probs, batch.target)
+            metrics["policy_loss"] = self._policy_loss(log_probs, batch.target, *extras)
             metrics["entropy"] = -(log_probs.exp() * log_probs).sum(1).mean()
             loss = loss + metrics["policy_loss"]
         metrics["grad_norm"] = descend(loss, (self.body, self._beta), (self.head, self._alpha))
@@ -113,8 +113,8 @@ class Trainer:
             errors = known * (opinion.value - outcome).square()
             return metrics | {"value_error": errors.sum() / known.sum().clamp(min=1)}
 
-    def learn(self, examples: Examples[np.ndarray]) -> None:
-        self._update(examples)
+    def learn(self, examples: Examples[np.ndarray], *extras: np.ndarray) -> None:
+        self._update(examples, *extras)
 
 
 def _cross_entropy(logit: Tensor, result: Tensor) -> Tensor:
@@ -122,8 +122,7 @@ def _cross_entropy(logit: Tensor, result: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logit, (1 + result) / 2, reduction="none")
 
 
-def weighted_log_likelihood(log_probs: Tensor, target: Tensor) -> Tensor:
-    """−Σ target·log π: a cross-entropy, or with an advantage as the target, the policy gradient."""
+def move_cross_entropy(log_probs: Tensor, target: Tensor) -> Tensor:
     return -(target * log_probs).sum(1).mean()
 
 

@@ -46,23 +46,35 @@ def play_games(
     return Games(table.size, games)
 
 
+class Choices(NamedTuple):
+    move: np.ndarray
+    symmetry: np.ndarray
+    """The one in which the network saw the position."""
+    log_prob: np.ndarray
+    value: np.ndarray
+
+
 def policy_moves(
     judge: Judge,
     boards: np.ndarray,
     which: np.ndarray,
     rng: np.random.Generator,
     greedy: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Moves drawn from the policy, and the network's values of the positions before them."""
+) -> Choices:
     if not len(which):
-        return which, np.zeros(0)
-    size = int(boards[0]["size"])
-    views, turned = new_views(len(which), size), symmetries(size)[rng.integers(8, size=len(which))]
+        return Choices(which, which, np.zeros(0), np.zeros(0))
+    size, rows, symmetry = (
+        int(boards[0]["size"]),
+        np.arange(len(which)),
+        rng.integers(8, size=len(which)),
+    )
+    views, turned = new_views(len(which), size), symmetries(size)[symmetry]
     _look_at_each(boards, which, turned, views)
     logits, values = judge(views.planes)
-    scores = logits if greedy else logits + rng.gumbel(size=logits.shape)
-    seen = np.where(views.sensible, scores, -np.inf).argmax(1)
-    return turned[np.arange(len(which)), seen], values
+    logits = np.where(views.sensible, logits, -np.inf)
+    seen = (logits if greedy else logits + rng.gumbel(size=logits.shape)).argmax(1)
+    log_prob = -np.log(np.exp(logits - logits[rows, seen, None]).sum(1))
+    return Choices(turned[rows, seen], symmetry, log_prob, values)
 
 
 def to_move(games: np.ndarray, turn: int) -> np.ndarray:

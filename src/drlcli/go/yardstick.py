@@ -22,7 +22,7 @@ def play_yardstick(
     def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
         on_progress()
         moves, mine = np.empty_like(going), to_move(going, turn)
-        moves[mine] = policy_moves(judge, boards, going[mine], rng, greedy=True)[0]
+        moves[mine] = policy_moves(judge, boards, going[mine], rng, greedy=True).move
         leaves = GoLeaves(
             boards, table.komi, table.games * _BATCH, None, 1.0, int(rng.integers(2**62))
         )
