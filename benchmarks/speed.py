@@ -18,7 +18,8 @@ from pathlib import Path
 from common import DRL, last_json, peer_command, print_header, print_row, result_of
 
 _W1 = """algo=ppo env=CartPole preset=none env.num_envs=4 algo.rollout_steps=128 algo.epochs=4
-    algo.minibatches=4 algo.lr=2.5e-4 algo.entropy_coef=0.01 net.hidden=[64,64]"""
+    algo.minibatches=4 algo.lr=2.5e-4 algo.entropy_coef=0.01 algo.gae_lambda=0.95
+    net.hidden=[64,64]"""
 _W3 = """algo=sac env=Pendulum preset=none total_steps=10000 algo.learning_starts=100 algo.lr=1e-3
     algo.batch_size=256 algo.train_every=1 net.hidden=[256,256]"""
 WORKLOADS = {
@@ -35,7 +36,8 @@ WORKLOADS = {
     "W3-fp32": (f"{_W3} precision=fp32", []),
     "W4": (
         """algo=ppo env=HalfCheetah preset=none total_steps=102400 env.num_envs=1 algo.lr=3e-4
-        algo.rollout_steps=2048 algo.epochs=10 algo.minibatches=32 net.hidden=[64,64]""",
+        algo.rollout_steps=2048 algo.epochs=10 algo.minibatches=32 algo.gae_lambda=0.95
+        net.hidden=[64,64]""",
         ["sb3"],
     ),
     "W5": (f"{_W1} total_steps=102400 -m seed=range(32)", ["rejax"]),

@@ -4,14 +4,15 @@ algo:
   name: a2c
   _target_: drlcli.algos.a2c.A2C
   lr: [2e-3, 0]
+  alpha: [1e-2, 0]  # a critic that lags lets the policy settle on its mistakes
   beta: ${.lr}
   rollout_steps: 8
-  gae_lambda: 0.95
+  gae_lambda: 0.8
   normalize_advantages: false
-  entropy_coef: 0.001
+  entropy_coef: [0.02, 0]
   value_coef: 1.0
   max_grad_norm: 0.5
   rewards: scaled
 env:
-  num_envs: 16
+  num_envs: 8
 total_steps: 500_000

@@ -4,7 +4,7 @@ algo:
   name: ppo
   _target_: drlcli.algos.ppo.PPO
   objective: clip
-  lr: [1e-3, 0]
+  lr: [2e-3, 0]
   beta: ${.lr}
   clip_eps: 0.2
   kl_coef: 1.0
@@ -13,7 +13,7 @@ algo:
   rollout_steps: 128
   epochs: 10
   minibatches: 4
-  gae_lambda: 0.95
+  gae_lambda: 0.9
   normalize_advantages: true
   entropy_coef: 0.0
   value_coef: 1.0

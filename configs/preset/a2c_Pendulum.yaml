@@ -7,6 +7,7 @@ algo:
   gamma: 0.95
   lr: [3e-3, 0]
   gae_lambda: 0.9
+  alpha: ${.lr}
 env:
   num_envs: 4
 net:

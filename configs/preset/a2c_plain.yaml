@@ -7,5 +7,9 @@ algo:
   lr: 1e-3
   gae_lambda: 1.0
   normalize_advantages: false
+  alpha: ${.lr}
+  entropy_coef: 1e-3
+env:
+  num_envs: 16
 net:
   normalize_obs: false

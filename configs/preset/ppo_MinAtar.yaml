@@ -5,6 +5,7 @@ algo:
   minibatches: 8
   rollout_steps: 64
   entropy_coef: 0.01
+  gae_lambda: 0.95
 env:
   num_envs: 32
 net:

@@ -4,6 +4,7 @@ algo:
   epochs: 10
   minibatches: 8
   lr: [4e-4, 0]
+  gae_lambda: 0.95
 env:
   num_envs: 8
 net:

@@ -7,5 +7,6 @@ algo:
   lr: 1e-2
   normalize_advantages: false
   entropy_coef: 0.0
+  gae_lambda: 0.95
 net:
   normalize_obs: false
