@@ -17,7 +17,7 @@ algo:
   record_value_coef: 0.2
   value_coef: 1.0
   owner_coef: 1.5
-  gae_lambda: 0.8
+  gae_lambda: 0.9
   clip_eps: 0.2
   opponents: 10
   positions_per_game: 16

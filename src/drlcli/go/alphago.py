@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from pydantic import BeforeValidator, Field, model_validator
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive
 from drlcli.go.board import longest_game
+from drlcli.go.games import Games
 from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, move_cross_entropy
 from drlcli.go.library import Library, measure, read_library
 from drlcli.go.network import Network, Role
@@ -118,44 +120,38 @@ class Reinforcing:
         return clipped_surrogate(log_ratio, advantage, self.setup.dials.clip_eps)
 
     def advance(self, done: int, total: int) -> int:
-        setup, rng, table = self.setup, self.setup.rng, self.setup.table
+        rng = self.setup.rng
         if self.copies <= self.settings.opponents * done // total:
-            self.earlier[self.copies] = torch.nn.utils.parameters_to_vector(
-                self.network.parameters()
-            ).detach()
+            self.earlier[self.copies] = parameters_to_vector(self.network.parameters()).detach()
             self.copies += 1
+        games, choices = self.play_an_earlier_copy()
+        results, taken = first_players_results(games), np.argwhere(~np.isnan(choices.value))
+        advantage = advantages(choices.value, results, self.settings.gae_lambda)
+        for rows in batches(len(taken), self.settings.batch_size, rng):
+            nth, game = taken[rows].T
+            # A network plays a little differently in each symmetry, so it is shown the same one.
+            symmetry = choices.symmetry[nth, game].astype(int)
+            examples = games.examples(games.starts[game] + 2 * nth + game % 2, rng, None, symmetry)
+            self.trainer.learn(examples, choices.log_prob[nth, game], advantage[nth, game])
+        self.setup.metrics.note(win_rate=(1 + results.mean()) / 2)
+        return len(games.events)
+
+    def play_an_earlier_copy(self) -> tuple[Games, Choices]:
+        """The learner's choices are indexed [its move, game], and NaN after a game's end."""
+        setup, rng, table = self.setup, self.setup.rng, self.setup.table
         drawn = self.earlier[rng.integers(self.copies)].to(setup.runtime.device)
-        torch.nn.utils.vector_to_parameters(drawn, self.opponent.parameters())
+        vector_to_parameters(drawn, self.opponent.parameters())
         learner, opponent = setup.frozen(self.network), setup.frozen(self.opponent)
-        # [field of Choices, the learner's move, game]; NaN once the game is over
         noted = np.full((4, (longest_game(table.size) + 1) // 2, table.games), np.nan, np.float32)
 
         def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
             moves, mine = np.empty_like(going), to_move(going, turn)
-            noted[:, turn // 2, going[mine]] = chosen = policy_moves(
-                learner, boards, going[mine], rng
-            )
-            moves[mine], moves[~mine] = (
-                chosen.move,
-                policy_moves(opponent, boards, going[~mine], rng).move,
-            )
+            chosen = policy_moves(learner, boards, going[mine], rng)
+            moves[mine], noted[:, turn // 2, going[mine]] = chosen.move, chosen
+            moves[~mine] = policy_moves(opponent, boards, going[~mine], rng).move
             return moves
 
-        games = play_games(table, choose, rng)
-        results, choices = first_players_results(games), Choices(*noted)
-        advantage = advantages(choices.value, results, self.settings.gae_lambda)
-        taken = np.argwhere(~np.isnan(choices.value))
-        for rows in batches(len(taken), self.settings.batch_size, rng):
-            nth, game = taken[rows].T
-            # A network plays a little differently in each symmetry, so it is shown the same one.
-            positions, symmetry = (
-                games.starts[game] + 2 * nth + game % 2,
-                choices.symmetry[nth, game],
-            )
-            examples = games.examples(positions, rng, symmetry=symmetry.astype(int))
-            self.trainer.learn(examples, choices.log_prob[nth, game], advantage[nth, game])
-        setup.metrics.note(win_rate=(1 + results.mean()) / 2)
-        return len(games.events)
+        return play_games(table, choose, rng), Choices(*noted)
 
 
 def advantages(value: np.ndarray, results: np.ndarray, gae_lambda: float) -> np.ndarray:

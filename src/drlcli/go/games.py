@@ -41,9 +41,7 @@ class Examples(NamedTuple, Generic[Array]):
 class Games:
     def __init__(self, size: int, games: Sequence[Game]) -> None:
         self.size = size
-        self.events = np.concatenate(
-            [np.zeros(0), *(g.events for g in games)], dtype=np.int16, casting="unsafe"
-        )
+        self.events = np.concatenate([np.zeros(0, np.int16), *(game.events for game in games)])
         self.starts = np.cumsum([0, *(len(game.events) for game in games)])
         self.outcomes = np.array([game.outcome for game in games], np.float32)
 

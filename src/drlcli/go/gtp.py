@@ -127,15 +127,10 @@ class Session:
         return self._place(stones)
 
     def gtp_place_free_handicap(self, count: str) -> str:
-        if not 2 <= _whole(count) < self.position.passing:
+        stones = fixed_handicap(self.position.size, _whole(count))  # the protocol allows fewer
+        if len(stones) < 2 or int(count) >= self.position.passing:
             raise Failure("invalid number of stones")
-        trial = Position(self.position.size, self.position.komi)
-        trial.place_handicap(fixed_handicap(trial.size, int(count)))
-        while len(trial.handicap) < int(count):  # the protocol lets an engine place fewer
-            if (move := self._mover.choose(trial, BLACK, 0)) == trial.passing:
-                break
-            trial.place_handicap([*trial.handicap, move])
-        return self._place(trial.handicap)
+        return self._place(stones)
 
     def gtp_set_free_handicap(self, *names: str) -> None:
         stones, passing = [self._move(name) for name in names], self.position.passing

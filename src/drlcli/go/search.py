@@ -61,11 +61,11 @@ class Forest:
     ) -> None:
         """`batch` is the most leaves of one tree that are evaluated together."""
         self.capacity, self.batch, leaves = capacity, batch, trees * batch
-        edges = (np.zeros((trees, capacity, actions), kind) for kind in (np.float32, np.int32))
-        self.trees = Trees(np.zeros((trees, capacity), _NODE), *edges, np.zeros(trees, np.int64))  # type: ignore[call-arg]
-        self._leaves = Leaves(
-            *np.zeros((3, leaves), np.int64), np.zeros((leaves, _DEEPEST), np.int16)
-        )  # type: ignore[call-arg]
+        edges, nodes = (trees, capacity, actions), np.zeros((trees, capacity), _NODE)
+        prior, child = np.zeros(edges, np.float32), np.zeros(edges, np.int32)
+        self.trees = Trees(nodes, prior, child, np.zeros(trees, np.int64))
+        tree, node, depth = np.zeros((3, leaves), np.int64)
+        self._leaves = Leaves(tree, node, depth, np.zeros((leaves, _DEEPEST), np.int16))
         self._rule = exploration, sampled_replies, streams(seed, 1)
         self._any = np.full(trees, ANY)
 
