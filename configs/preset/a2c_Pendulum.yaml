@@ -5,12 +5,11 @@ algo:
   normalize_advantages: true
   entropy_coef: 0.0
   gamma: 0.95
-  lr: [3e-3, 0]
+  lr: [1.5e-3, 0]
   gae_lambda: 0.9
-  alpha: ${.lr}
+  alpha: [5e-3, 0]
 env:
-  num_envs: 4
+  num_envs: 16
 net:
   activation: relu
-  initial_std: 0.5
-total_steps: 1_500_000
+total_steps: 3_000_000
