@@ -53,11 +53,11 @@ def test_an_unknown_command(typed, hint, capsys):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_help_describes_each_setting_with_its_value(algo, printed):
-    shown = printed("train", "algo.gamma=0.25", "--help", f"algo={algo}")
+    shown = printed("train", "algo.lr=0.25", "--help", f"algo={algo}")
     settings = yaml.safe_load(printed("train", f"algo={algo}", "--cfg", "job"))
     for key in flattened(settings):
         assert re.search(rf"^  {re.escape(key)}=\S+  +\S", shown, re.MULTILINE), key
-    assert "algo.gamma=0.25" in shown
+    assert "algo.lr=0.25" in shown
 
 
 def test_cfg_prints_resolved_settings_and_makes_nothing(printed):
