@@ -32,7 +32,7 @@ MISTAKES = {
     "algo.lr=nan": "algo.lr=nan: should be finite",
     "algo.lr=-1": "at least 0",
     "algo.lr=[1,2,3,4]": "or a schedule",
-    "algo.optimizer=adamw": "'adam', 'rmsprop' or 'sgd'",
+    "algo.optimizer=adamw": "'adam', 'muon', 'rmsprop' or 'sgd'",
     "stop.at_return=nan": "finite",
     "total_steps=0": "greater than or equal to 1",
     "total_steps=inf": "finite",
