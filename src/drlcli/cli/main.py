@@ -85,7 +85,6 @@ def console() -> None:
     """The entry point. Start-up and shutdown are most of a short run, so both are cut short."""
     # numpy's BLAS is hardly used, and its idle threads spin on the cores that workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # and so do torch's, for milliseconds
     gc.set_threshold(1_000_000)  # imports make several times as many objects, and no garbage
     try:
         status = main(sys.argv[1:])
