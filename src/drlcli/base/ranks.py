@@ -13,12 +13,17 @@ from drlcli.base.errors import UserError
 index, count = 0, 1
 """This process's rank, and how many there are."""
 
+_gradient_group = ""
+"""Gradients travel apart from all else. gloo's threads need the GIL to let go of a tensor from
+Python, and a compiled update holds the GIL while it waits for them."""
+
 
 def join() -> None:
     """Joins the ranks that `torchrun` has started."""
-    global index, count
+    global index, count, _gradient_group
     dist.init_process_group("gloo")
     index, count = dist.get_rank(), dist.get_world_size()
+    _gradient_group = dist.new_group().group_name
 
 
 class RankLost(UserError):
@@ -42,9 +47,8 @@ def minding_losses() -> Iterator[None]:
 
 def averaged(values: torch.Tensor) -> torch.Tensor:
     """The mean over the ranks, by operations that compile with an update."""
-    collectives, everyone = torch.ops._c10d_functional, dist.group.WORLD
-    assert everyone is not None
-    total = collectives.wait_tensor(collectives.all_reduce(values, "sum", everyone.group_name))
+    collectives = torch.ops._c10d_functional
+    total = collectives.wait_tensor(collectives.all_reduce(values, "sum", _gradient_group))
     return torch.div(total, count)
 
 

@@ -55,7 +55,8 @@ class Recording(TorchDispatchMode):
         if {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded} & set(op.tags):
             self.obstacle = f"it uses {op.name()}"
         node = self._call(op, *map_aggregate((args, kwargs), self._node))
-        result = op(*args, **kwargs)
+        # Only the shapes matter here, so other ranks are not troubled.
+        result = args[0].clone() if op.namespace == "_c10d_functional" else op(*args, **kwargs)
         if isinstance(result, Tensor):
             self._nodes[id(result)] = node, result
         elif isinstance(result, list | tuple):
