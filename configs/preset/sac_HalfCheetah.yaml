@@ -4,4 +4,7 @@ algo:
   learning_starts: 10000
   train_every: 2
   tau: 0.01
+  gamma: 0.98
+net:
+  normalize_obs: true
 total_steps: 1_000_000

@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from drlcli.base.cache import cache_dir
 from drlcli.base.errors import say
@@ -42,12 +44,20 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import its whole compiler, and scipy, which is a sixth of a short run.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     config = vars(numba.config)
     before, config["CACHE_DIR"] = config["CACHE_DIR"], _kernel_cache()
     try:
-        jit = numba.njit(cache=True, error_model="numpy", **options, **_NO_C_WRAPPER)
-        return cast(Function, jit(function))
+        compiled = numba.njit(error_model="numpy", **options, **_NO_C_WRAPPER)(function)
+        vars(compiled)["_cache"] = _Cache(function)
+        return cast(Function, compiled)
     finally:
         config["CACHE_DIR"] = before
 
