@@ -1,8 +1,11 @@
 """What the benchmarks share: the peers' environment, and running `drl`."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
+import time
 import venv
 from pathlib import Path
 
@@ -28,6 +31,30 @@ def output_of(command):
     if ran.returncode:
         sys.exit(ran.stderr)
     return ran.stdout
+
+
+def timed(command, cache, **variables):
+    """Seconds and the peak memory of the largest process in MB, and then the output.
+
+    It runs in the folder `cache`, which holds all that any tool compiles.
+    """
+    # Inductor keeps precompiled headers under TMPDIR.
+    caches = ("DRL_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "TMPDIR")
+    env = os.environ | dict.fromkeys(caches, str(cache)) | variables
+    env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    # Some machines hold OpenBLAS to an old kernel, which would slow the peers.
+    env = {name: value for name, value in env.items() if not name.startswith("OPENBLAS_")}
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors, env=env, cwd=cache
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        out.seek(0), errors.seek(0)
+        if status:
+            sys.exit(errors.read())
+        return {"seconds": seconds, "memory": usage.ru_maxrss / 1024}, out.read()
 
 
 def last_json(text):

@@ -1,6 +1,6 @@
 """One of `speed.py`'s workloads in a peer library. Prints the loop's seconds and a return as JSON.
 
-python workloads.py {sb3,sbx,rejax} W1
+python workloads.py {sb3,sbx,rejax,torchrl} W1
 """
 
 import importlib
@@ -91,8 +91,10 @@ def run_rejax(workload):
 
 if __name__ == "__main__":
     peer, name = sys.argv[1:]
-    modules = {"sb3": "stable_baselines3", "sbx": "sbx"}
-    steps, seconds, score = (
-        run_rejax(name) if peer == "rejax" else run_baselines(modules[peer], name)
-    )
+    if peer == "rejax":
+        steps, seconds, score = run_rejax(name)
+    elif peer == "torchrl":
+        steps, seconds, score = importlib.import_module("torchrl_workloads").run(name)
+    else:
+        steps, seconds, score = run_baselines({"sb3": "stable_baselines3"}.get(peer, peer), name)
     print(json.dumps({"steps_per_second": steps / seconds, "return": float(score)}))
