@@ -23,5 +23,4 @@ env:
 net:
   hidden: [256, 256]
   activation: relu
-  normalize_obs: false
 total_steps: 100_000

@@ -6,6 +6,4 @@ algo:
   tau: 0.01
   gamma: 0.98
   explore_noise: 0.15
-net:
-  normalize_obs: true
 total_steps: 1_000_000

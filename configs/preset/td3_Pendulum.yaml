@@ -6,4 +6,5 @@ algo:
   tau: 0.02
 net:
   hidden: [64, 64]
+  normalize_obs: false
 total_steps: 15_000
