@@ -36,7 +36,7 @@ def step_both(ours, theirs, rng):
     drawn = rng.integers(actions.logits) if actions.logits else rng.uniform(-1.5, 1.5)
     row = np.float32([[drawn]])
     theirs.unwrapped.state = ours.states[0, : len(theirs.unwrapped.state)].copy()
-    obs, reward, *ending, _ = theirs.step(actions.decode(row[0]))
+    obs, reward, *ending, _ = theirs.step(actions.decode(row)[0])
     step = ours.step(row, ACTIVE)
     np.testing.assert_allclose(step.next_obs[0], obs, rtol=1e-5, atol=1e-6)
     assert step.reward[0] == pytest.approx(reward, abs=1e-6)

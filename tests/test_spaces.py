@@ -58,9 +58,9 @@ nested_spaces = st.recursive(
 
 def encoded(space, observation):
     both = Spaces.of(space, Discrete(2), (), 1, masked=False)
-    frame = Frame(both, np.zeros(both.observations.frame_width, both.observations.dtype))
-    frame.write(observation)
-    return both.observations, frame.array
+    frame = np.zeros(both.observations.frame_width, both.observations.dtype)
+    Frame(both, frame).write(observation)
+    return both.observations, frame
 
 
 @settings(max_examples=150)
@@ -69,7 +69,7 @@ def test_any_row_decodes_to_a_member_of_the_space(space, size):
     actions, rng = Actions(space), np.random.default_rng(0)
     for _ in range(5):
         row = np.r_[rng.integers(actions.choices), size * rng.normal(size=actions.continuous)]
-        assert space.contains(actions.decode(row.astype(np.float32)))
+        assert space.contains(actions.decode(row[None].astype(np.float32))[0])
 
 
 @settings(max_examples=100)
@@ -131,7 +131,7 @@ def test_a_picture_that_would_be_garbled_is_refused(picture, message):
 
 def test_the_whole_range_of_each_dimension_is_reachable():
     actions = Actions(Box(np.float32([0, -100]), np.float32([1, 300])))
-    reached = [actions.decode(np.float32([x, x])).tolist() for x in (-1, 0, 0.5, 1)]
+    reached = np.array(actions.decode(np.float32([[x, x] for x in (-1, 0, 0.5, 1)]))).tolist()
     assert reached == [[0, -100], [0.5, 100], [0.75, 200], [1, 300]]
 
 

@@ -52,6 +52,9 @@ class PPOSettings(RolloutSettings):
     def planned_updates(self, total_steps: int, envs: int) -> int:
         return super().planned_updates(total_steps, envs) * self.epochs * self.minibatches
 
+    def update_rows(self, envs: int) -> int:
+        return math.ceil(super().update_rows(envs) / self.minibatches)
+
 
 class PPO:
     Settings = PPOSettings

@@ -49,6 +49,10 @@ class AlgoSettings(Settings):
         """About how many gradient steps the run will take: `compile=auto` decides by it."""
         raise NotImplementedError
 
+    def update_rows(self, envs: int) -> int:
+        """About how many steps each of them learns from. `threads=auto` decides by it too."""
+        return 1
+
     def dial_values(self) -> dict[str, object]:
         """The real numbers and schedules among these become `Dials`, and schedules are logged."""
         return {name: value for name, value in self if name != "lr"}
@@ -68,6 +72,9 @@ class RolloutSettings(PolicyGradientSettings):
     def planned_updates(self, total_steps: int, envs: int) -> int:
         return total_steps // (self.rollout_steps * envs)
 
+    def update_rows(self, envs: int) -> int:
+        return self.rollout_steps * envs
+
 
 class OffPolicySettings(ReplaySettings, AlgoSettings):
     gamma: Fraction
@@ -76,6 +83,9 @@ class OffPolicySettings(ReplaySettings, AlgoSettings):
     """Learn from rewards as they are, or clipped to ±1."""
     tau: Annotated[Fraction, Field(gt=0)]
     """τ: how far an averaged target network moves toward the learned one at each update."""
+
+    def update_rows(self, envs: int) -> int:
+        return self.batch_size
 
 
 class AsynchronousSettings(Settings):

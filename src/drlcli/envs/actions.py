@@ -36,16 +36,18 @@ class ActionPart:
         self.whole = not np.issubdtype(space.dtype, np.floating)
         self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._rescales = bool((self.scale != 1).any() or self.offset.any())
-        self._shape, self._dtype = space.shape, space.dtype
+        self._shape, self._dtype = (-1, *(space.shape or ())), space.dtype
 
-    def decode(self, row: np.ndarray) -> Any:
+    def decode(self, rows: np.ndarray) -> list[Any]:
         if self._first is not None:
-            return self._first + int(row[self.columns.start])
-        values = row[self.columns].astype(np.float64)
+            return [self._first + int(index) for index in rows[:, self.columns.start].tolist()]
+        values = rows[:, self.columns].astype(np.float64)
         if self._rescales:
             values = values * self.scale + self.offset
         values = np.minimum(np.maximum(values, self.low), self.high)
-        return (np.rint(values) if self.whole else values).astype(self._dtype).reshape(self._shape)
+        values = (np.rint(values) if self.whole else values).astype(self._dtype)
+        values = values.reshape(self._shape)
+        return [values[index, ...] for index in range(len(rows))]
 
 
 class Actions:
@@ -69,11 +71,12 @@ class Actions:
     def single_choice(self) -> bool:
         return len(self.choices) == self.width == 1
 
-    def decode(self, row: np.ndarray) -> Any:
-        """The member of the environment's own space that a row stands for."""
+    def decode(self, rows: np.ndarray) -> list[Any]:
+        """The members of the environment's own space that the rows stand for."""
         if not self.parts[0].path:
-            return self.parts[0].decode(row)
-        return nest(self.space, (part.decode(row) for part in self.parts))
+            return self.parts[0].decode(rows)
+        by_part = (part.decode(rows) for part in self.parts)
+        return [nest(self.space, iter(values)) for values in zip(*by_part, strict=True)]
 
     def encode_mask(self, mask: Any) -> np.ndarray:
         """1 for each legal logit. Takes a flat mask, or one nested as for `space.sample`."""

@@ -28,6 +28,7 @@ class Share:
     ) -> None:
         """`raw` is where the outcomes go, as bytes, which are quick to pickle."""
         self._raw, outcomes = raw, raw.view(outcome_dtype(spaces, info_keys))
+        self._decode = spaces.actions.decode
         self.instances = [
             Instance(blueprint, spaces, seed, info_keys, outcomes[i])
             for i, seed in enumerate(seeds)
@@ -37,9 +38,9 @@ class Share:
         return self._raw
 
     def step(self, actions: np.ndarray, active: list[int]) -> np.ndarray:
-        for index, instance in enumerate(self.instances):
+        for index, action in enumerate(self._decode(actions)):
             if active[index]:
-                instance.step(actions[index])
+                self.instances[index].step(action, actions[index])
         return self._raw
 
     def states(self) -> list[dict[str, Any]]:

@@ -50,7 +50,7 @@ class Frame:
 
     def __init__(self, spaces: Spaces, array: np.ndarray) -> None:
         layout = spaces.observations
-        self.array, self._actions, self._slots = array, spaces.actions, layout.slots(array)
+        self.bytes, self._actions, self._slots = array.data, spaces.actions, layout.slots(array)
         self._floats = layout.floats_of(array)
         self._legal = self._floats[layout.mask_start :] if layout.mask_size else None
 
@@ -60,7 +60,7 @@ class Frame:
             part.write(observation, slot)
         if self._legal is not None:
             self._legal[:] = 1 if mask is None else self._actions.encode_mask(mask)
-        if np.count_nonzero(np.isfinite(self._floats)) < len(self._floats):  # quicker than all()
+        if 0 in np.isfinite(self._floats).tobytes():  # several times as quick as all()
             raise NotFinite("An observation", "Check what the environment returns, as float32.")
 
 

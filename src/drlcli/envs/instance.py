@@ -64,15 +64,15 @@ class Instance:
         self._anchor: dict[str, Any] = {"episode": 0, "attributes": {}}
         self._attributes = attributes.Attributes(self._foreign)
 
-    def step(self, action: np.ndarray) -> None:
+    def step(self, action: Any, row: np.ndarray) -> None:
+        """`action` is `row`, decoded."""
         if self._foreign:
             random.seed(self._episode_seed() + self._steps + 1)
             set_bit_generator(self._global_stream)
-        answer = self.env.step(self._spaces.actions.decode(action))
-        observation, reward, terminated, truncated, info = unpack_step(answer)
+        observation, reward, terminated, truncated, info = unpack_step(self.env.step(action))
         self._steps += 1
         if self._steps <= LONGEST_REPLAY:
-            self._actions += action.data
+            self._actions += row.tobytes()
         self._see(observation, info, self._next)
         rewards, terminations, truncations = self._ending
         rewards[0], terminations[0], truncations[0] = reward, terminated, truncated
@@ -101,8 +101,9 @@ class Instance:
                 self._episode = state["anchor"]["episode"]
                 self._attributes.put_back(state["anchor"]["attributes"])
                 self._drop_anchor()
-            for action in state["actions"].reshape(-1, self._spaces.actions.width):
-                self.step(action)
+            rows = state["actions"].reshape(-1, self._spaces.actions.width)
+            for action, row in zip(self._spaces.actions.decode(rows), rows, strict=True):
+                self.step(action, row)
         except Exception:  # in other states the old actions may be illegal
             return False
         return bool(self._checksum == state["checksum"])
@@ -129,13 +130,13 @@ class Instance:
         self._see(*unpack_reset(answer), self._first)
 
     def _see(self, observation: Any, info: dict[str, Any], frame: Frame) -> None:
-        layout, mask = self._spaces.observations, info.get(MASK_KEY)
-        if mask is not None and not layout.mask_size and self._spaces.actions.logits:
+        spaces, mask = self._spaces, info.get(MASK_KEY)
+        if mask is not None and not spaces.observations.mask_size and spaces.actions.logits:
             raise UserError(
                 f"info['{MASK_KEY}'] appeared in the middle of a run. Return it from reset() too."
             )
         frame.write(observation, mask)
-        self._checksum = zlib.crc32(frame.array.data, self._checksum)
+        self._checksum = zlib.crc32(frame.bytes, self._checksum)
 
 
 def _renew_physics(env: Any) -> None:

@@ -46,10 +46,12 @@ class Part:
             if self.choices:
                 _one_hot(self.choices, value.ravel().tolist(), slot)
                 return
-            if value.ndim > 1 and _long_axes(value.shape) != _long_axes(self.space.shape or ()):
-                raise ValueError(f"its shape is {value.shape}")
-            slot[:] = flat = value.reshape(len(slot))
-            if self.kind == "byte_picture" and flat.dtype != slot.dtype and (slot != flat).any():
+            if value.shape != slot.shape:
+                if value.ndim > 1 and _long_axes(value.shape) != _long_axes(self.space.shape or ()):
+                    raise ValueError(f"its shape is {value.shape}")
+                value = value.reshape(len(slot))
+            slot[...] = value
+            if self.kind == "byte_picture" and value.dtype != slot.dtype and (slot != value).any():
                 raise ValueError("its pixels are not whole numbers from 0 to 255")
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(

@@ -117,13 +117,13 @@ class Task:
         masked, seconds = False, []
         for _ in range(TRIAL_STEPS):  # several, as the first ones are slow
             Frame(self.spaces, np.zeros(layout.frame_width, layout.dtype)).write(observation)
-            row = np.zeros(actions.width, np.float32)
+            rows = np.zeros((1, actions.width), np.float32)
             if info.get(MASK_KEY) is not None and actions.logits:
                 masked, ends = True, np.cumsum(actions.choices)[:-1]
                 legal = np.split(actions.encode_mask(info[MASK_KEY]), ends)
-                row[: len(legal)] = [choice.argmax() for choice in legal]
+                rows[0, : len(legal)] = [choice.argmax() for choice in legal]
             started = time.perf_counter()
-            answer = env.step(actions.decode(row))
+            answer = env.step(*actions.decode(rows))
             seconds.append(time.perf_counter() - started)
             observation, _reward, terminated, truncated, info = unpack_step(answer)
             if terminated or truncated:

@@ -63,10 +63,10 @@ class Reader(nn.Module):
 def _picture(part: Part, source: Tensor) -> Tensor:
     before, height, width, after = picture_axes(part.space.shape or ())
     pixels = source[..., part.columns].unflatten(2, (before, height, width, after))
-    pixels = pixels.permute(0, 3, 4, 1, 2, 5).flatten(3).contiguous().float()
+    pixels = pixels.permute(0, 3, 4, 1, 2, 5).flatten(3).contiguous().to(torch.float32, copy=True)
     brightest = np.max(getattr(part.space, "high", 1))
     if 1 < brightest <= 255:
-        pixels = pixels * (1 / float(brightest))
+        pixels *= 1 / float(brightest)
     return pixels.permute(0, 3, 1, 2)
 
 

@@ -89,7 +89,7 @@ class Policy:
         """The greedy action for one observation, as a member of the environment's action space."""
         self._recent = self._frames(obs, mask, again=False)
         action = self.model.greedy(self._see(self._recent, mask))
-        return self.model.spaces.actions.decode(action[0].numpy())
+        return self.model.spaces.actions.decode(action.numpy())[0]
 
     @torch.no_grad()
     def value(self, obs: Any, mask: Any = None) -> float:

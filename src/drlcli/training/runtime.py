@@ -6,6 +6,7 @@ command gives one result.
 
 import ctypes
 import itertools
+import math
 import platform
 import random
 from collections.abc import Iterator
@@ -24,14 +25,20 @@ from drlcli.training.settings import RunSettings
 
 _UPDATES_WORTH_COMPILING = 3_000
 """From here on a build saves seconds in this run, and in each later run of the same shapes."""
+_ACTIVATIONS_AN_UPDATE = 2**17
+"""Fusing the operations on this many saves as much again as a small update's calls to torch."""
+_PRODUCT_WORTH_THREADS = 2**23
 
 
 def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
     """The same settings, with no `auto` among those four. Go has no `spaces`, and is heavy."""
-    pictures = spaces.observations.pictures if spaces else []
-    sides = [min(picture_axes(part.space.shape or ())[1:3]) for part in pictures]
-    wide = any(a * b >= WIDE for a, b in itertools.pairwise(settings.net.hidden))
-    heavy = not spaces or wide or max(sides, default=0) >= LARGE_PICTURE
+    shapes = [part.space.shape or () for part in spaces.observations.pictures] if spaces else []
+    sides = [min(picture_axes(shape)[1:3]) for shape in shapes]
+    widest = max((a * b for a, b in itertools.pairwise(settings.net.hidden)), default=0)
+    heavy = not spaces or widest >= WIDE or max(sides, default=0) >= LARGE_PICTURE
+    rows = settings.algo.update_rows(settings.env.num_envs)
+    pixels = settings.env.frame_stack * sum(map(math.prod, shapes))
+    activations = rows * (sum(settings.net.hidden) + pixels // 2)
 
     device = settings.device
     if device == "auto":
@@ -45,13 +52,16 @@ def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
 
     threads = settings.threads
     if threads == "auto":
-        threads = min(usable_cores(), 8) if heavy and device == "cpu" else 1
+        large = heavy or rows * widest >= _PRODUCT_WORTH_THREADS
+        threads = min(usable_cores(), 8) if large and device == "cpu" else 1
 
     chosen = {"device": device, "precision": precision, "threads": threads}
-    return settings.model_copy(update={**chosen, "compile": _compiles(settings, device)})
+    return settings.model_copy(
+        update=chosen | {"compile": _compiles(settings, device, activations)}
+    )
 
 
-def _compiles(settings: RunSettings, device: str) -> bool:
+def _compiles(settings: RunSettings, device: str, activations: int) -> bool:
     if device != "cpu":  # a CUDA graph needs no compiler, and takes a moment to make
         return bool(settings.compile)
     if settings.compile != "auto":
@@ -59,6 +69,7 @@ def _compiles(settings: RunSettings, device: str) -> bool:
             raise UserError("compile=true needs a C++ compiler. Install g++, or use compile=false.")
         return settings.compile
     planned = settings.algo.planned_updates(settings.total_steps, settings.env.num_envs)
+    planned *= 1 + activations // _ACTIVATIONS_AN_UPDATE
     if planned >= _UPDATES_WORTH_COMPILING and not has_compiler():
         say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
         return False
