@@ -4,7 +4,4 @@ algo:
   learning_starts: 10000
   train_every: 2
   tau: 0.01
-  gamma: 0.98
-net:
-  normalize_obs: true
 total_steps: 1_000_000
