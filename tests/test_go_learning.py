@@ -110,6 +110,8 @@ def test_stages_can_be_run_apart_and_each_leaves_the_others_alone():
     assert not same(second["value"], second["prior"])
     zero = train_go("alphazero", f"init={valued.dir}", "algo.lr=0", "total_steps=10")
     assert same(networks(zero), networks(cloned))
+    again = train_go("alphago", "algo.stages=clone", "total_steps=300", f"init={valued.dir}")
+    assert list(read_go_player(again.dir)["networks"]) == ["prior"]
 
 
 def test_an_extended_run_goes_on_with_its_last_stage():

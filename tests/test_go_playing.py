@@ -134,10 +134,11 @@ def test_the_tree_is_reused_but_not_after_an_undo():
 
 def test_the_clock_never_hands_out_all_that_is_left():
     assert Clock().allowance(81) == math.inf
-    for clock in (Clock(10, 0, 0), Clock(0, 10, 5), Clock(3, 10, 5)):
+    assert Clock(3, 10, 5).allowance(40) <= 10 / 5  # what overruns main time comes off a period
+    for clock in (Clock(10, 0, 0), Clock(0, 10, 5)):
         for _ in range(100):
             seconds = clock.allowance(40)
-            assert 0 < seconds < clock.seconds + 10 * (clock._period_stones > clock.stones == 0)
+            assert 0 < seconds < clock.seconds
             clock.spend(seconds)
 
 
@@ -155,17 +156,13 @@ def test_a_match_alternates_colours_and_keeps_earlier_records(capsys):
     assert [record.game.outcome for record in records] == [1, -1, 1, -1]
 
 
-@pytest.mark.parametrize(
-    ("dead", "result"),
-    [(["dead=A1"], b"RE[B+17.5]"), ([], b"RE[W+7.5]")],
-    ids=["agreed", "disputed"],
-)
-def test_stones_are_dead_only_if_both_engines_say_so(dead, result, capsys):
-    assert (
-        main(["match", fake("C3", "dead=A1"), fake("A1", *dead), "games=1", "size=5", "sgf=."]) == 0
-    )
-    assert result in Path("000001.sgf").read_bytes()
-    assert ("disputed" in capsys.readouterr().out) == (not dead)
+@pytest.mark.parametrize("white_says", ["dead=A1", "dead=", "dead=B1"])
+def test_an_engine_cannot_win_by_disputing_dead_stones(white_says, capsys):
+    walls = "B1", "B2", "B3", "B4", "B5", "D1", "D2", "D3", "D4", "D5", "C3"
+    engines = fake(*walls, "dead=A1"), fake("A1", white_says)
+    assert main(["match", *engines, "games=1", "size=5", "sgf=."]) == 0
+    assert b"RE[B+17.5]" in Path("000001.sgf").read_bytes()
+    assert ("disputed" in capsys.readouterr().out) == (white_says != "dead=A1")
 
 
 @pytest.mark.parametrize(

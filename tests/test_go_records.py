@@ -94,11 +94,14 @@ def test_a_faulty_game_is_named_with_its_reason(text, reason):
     assert reason in fault.reason
 
 
-def test_a_faulty_game_does_not_take_its_collection_with_it():
-    good = b"(;SZ[9]" + MOVES + b")\n"
-    first, fault, last = read(good + b"(;SZ[9]C[a]b];B[aa])\n" + good)
-    assert fault.name == "game.sgf, game 2"
-    assert first.game.events.tolist() == last.game.events.tolist() == EVENTS
+@pytest.mark.parametrize("root", [b"(;SZ[9]", b"(;GN[a (b); c]SZ[9]", b"(;PB[Black]", b"(;GN[x]"])
+def test_a_faulty_game_does_not_take_its_collection_with_it(root):
+    good = root + MOVES + b")\n"
+    (alone,) = read(good)
+    *others, fault, last = read(2 * good + b"(;KM[7]C[a]b];B[aa])\n" + b"(;SZ[9]" + MOVES + b")")
+    assert fault.name == "game.sgf, game 3"
+    assert [each.game.events.tolist() for each in others] == 2 * [alone.game.events.tolist()]
+    assert last.game.events.tolist() == EVENTS
 
 
 @pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])

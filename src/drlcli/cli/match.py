@@ -158,7 +158,7 @@ class _Tally:
         ]
         cautions = {
             "Not counted, as an engine failed": self.faults,
-            "Counted with disputed stones left on the board": self._disputed,
+            "Counted with disputed stones judged by playouts": self._disputed,
             "Repeats of another game, which make the interval too narrow": games
             - len(self._distinct),
         }

@@ -37,7 +37,7 @@ class Played(NamedTuple):
     """As in SGF: B+2.5, W+R, 0 for a draw, or Void."""
     fault: str = ""
     disputed: bool = False
-    """Whether the engines differed on which stones were dead. Those stones were left on."""
+    """Whether the engines differed on which stones were dead. The referee decided on those."""
 
     @property
     def colours(self) -> tuple[int, int]:
@@ -112,8 +112,9 @@ class Table:
             engines[other].ask(f"play {NAMES[colour][0]} {position.name_of(move)}")
         opinions = self._opinions(position)
         dead = set.intersection(*opinions)
-        disputed = any(opinion != dead for opinion in opinions)
-        return Played(number, position, result_of(position.margin(dead)), disputed=disputed)
+        if disputed := set.union(*opinions) - dead:
+            dead |= disputed & position.dead()
+        return Played(number, position, result_of(position.margin(dead)), disputed=bool(disputed))
 
     def _opinions(self, position: Position) -> list[set[int]]:
         """Which stones each engine takes for dead, or the referee does if neither can say."""

@@ -137,6 +137,8 @@ class Networks(nn.Module):
     def begin_training(self, role: Role) -> None:
         self.own(role).load_state_dict(self[role].state_dict())
         self.get_buffer("trained")[ROLES.index(role)] = True
+        if role == "prior":  # the others came from a prior that is about to be replaced
+            self.keep_only_prior()
 
     def keep_only_prior(self) -> None:
         self.get_buffer("trained")[1:] = False

@@ -22,7 +22,8 @@ from drlcli.go.games import Game, event, replay
 LARGEST_FILE = 2**28
 LONGEST_RECORD = 10_000
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-_ROOT = re.compile(rb"(?=\(\s*;[^;()]{0,1000}?(?:GM|FF|SZ)\[)")
+_ROOT = re.compile(rb"(?=\(\s*;(?:[^;()\[]|\[[^\]]{0,200}\]){0,200}?(?:GM|FF|SZ|PB|PW|KM|RE)\[)")
+_START = re.compile(rb"\(\s*;")
 _BROKEN_ARCHIVE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
@@ -104,11 +105,11 @@ def _trees(text: bytes) -> list[sgf_grammar.Coarse_game_tree | str]:
     with suppress(ValueError):
         return list(sgf_grammar.parse_sgf_collection(text))
     trees = []  # one faulty game must not take the rest of its file with it
-    for piece in _ROOT.split(text)[1:] or [text]:
+    for piece in list(filter(_START.search, _ROOT.split(text))) or [text]:
         try:
-            trees.append(sgf_grammar.parse_sgf_game(piece))
+            trees += sgf_grammar.parse_sgf_collection(piece)
         except ValueError as error:
-            trees.append(f"it is not valid SGF: {error}")
+            trees.append(f"it is not valid SGF: {str(error).rpartition(': ')[2]}")
     return trees
 
 
