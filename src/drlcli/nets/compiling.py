@@ -60,10 +60,23 @@ def _cuda_graph(function: Callable[[], None], recording: Recording) -> Callable[
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         function()  # libraries set up their workspaces on first use, which a graph cannot hold
-    with torch.cuda.graph(graph, stream=stream):
-        function()
+    try:
+        with torch.cuda.graph(graph, stream=stream):
+            function()
+    except RuntimeError as error:
+        raise _cannot_compile(error) from error
     recording.undo()
-    return graph.replay
+    return functools.partial(_replay, graph, recording.inputs)
+
+
+def _replay(graph: torch.cuda.CUDAGraph, inputs: list[torch.Tensor]) -> None:
+    """A graph holds only the addresses of its `inputs`, so they are kept alive beside it."""
+    graph.replay()
+
+
+def _cannot_compile(error: Exception) -> UserError:
+    cause = str(error).strip().partition("\n")[0]
+    return UserError(f"Compiling failed: {cause}. Run with compile=false.")
 
 
 def _library(recording: Recording) -> Path:
@@ -98,8 +111,7 @@ def _build(recording: Recording, path: Path) -> None:
         try:
             built = aot_compile(module, tuple(recording.inputs), options=options)
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"Compiling failed: {cause}. Run with compile=false.") from error
+            raise _cannot_compile(error) from error
         with replacing(path) as partial:
             shutil.copy(str(built), partial)
     say(f"Compiled in {time.monotonic() - started:.0f} s.")

@@ -12,7 +12,7 @@ aten = torch.ops.aten
 OPTIONS = {
     "cpp.use_decompose_tanh": True,  # by exp, which is several times as fast
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
-    "cpp.vec_isa_ok": True,  # trying the compiler out takes 8 s, and torch needs a recent one anyway
+    "cpp.vec_isa_ok": True,  # trying the compiler out takes 8 s, and torch needs a new one anyway
     "aot_inductor.enable_line_tables": False,
     "memory_planning": True,  # a few blocks of memory for all the temporaries
     "pattern_matcher": False,  # slow, and has no pattern for these graphs

@@ -12,9 +12,35 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.fx.node import map_aggregate
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
+_UNREPEATABLE = {
+    torch.Tag.data_dependent_output,
+    torch.Tag.dynamic_output_shape,
+    torch.Tag.nondeterministic_seeded,
+}
+
+
+def _follows_values(op: Any, args: Any) -> bool:
+    """Whether what it does next time may be other than a recording of this time."""
+    if op is aten.index.Tensor:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return not _UNREPEATABLE.isdisjoint(op.tags)
+
+
+class _Exports(TorchFunctionMode):
+    """Notices values that leave torch, which they do by no operation."""
+
+    def __init__(self, recording: "Recording") -> None:
+        super().__init__()
+        self._recording = recording
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__):
+            self._recording.obstacle = f"it uses Tensor.{func.__name__}"
+        return func(*args, **kwargs or {})
 
 
 class Recording(TorchDispatchMode):
@@ -33,7 +59,7 @@ class Recording(TorchDispatchMode):
         self._nodes: dict[int, tuple[fx.Node, Tensor]] = {}  # the tensor keeps its id taken
         self._blocks: dict[int, fx.Node] = {}
         self._first, self._last = self.graph.placeholder("first"), self.graph.output(())
-        with torch.random.fork_rng(devices=[]), self:
+        with torch.random.fork_rng(devices=[]), _Exports(self), self:
             function()
         self.graph.erase_node(self._first)
         self.undo()
@@ -52,7 +78,7 @@ class Recording(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded} & set(op.tags):
+        if _follows_values(op, args):
             self.obstacle = f"it uses {op.name()}"
         node = self._call(op, *map_aggregate((args, kwargs), self._node))
         # Only the shapes matter here, so other ranks are not troubled.
