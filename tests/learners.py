@@ -15,10 +15,15 @@ PLAIN = ["algo.optimizer=sgd", "algo.max_grad_norm=null", "algo.rewards=raw"]
 PLAIN += ["net.normalize_obs=false"]
 
 
-def learner_for(algo, *words, env=None):
+def recipe_of(algo, *words, env=None):
     command = command_line.parse(small(algo, *words, *(["env=factory"] if env else [])))
     settings = Composer(command).job(overrides.single(command.words)).settings
-    return Learner(recipe_for(settings, Extras(env=env)), settings.seed)
+    return recipe_for(settings, Extras(env=env))
+
+
+def learner_for(algo, *words, env=None):
+    recipe = recipe_of(algo, *words, env=env)
+    return Learner(recipe, recipe.settings.seed)
 
 
 def next_batch(learner):

@@ -18,7 +18,7 @@ class Crash(Exception):
     pass
 
 
-def crash():
+def crash(*_, **__):
     raise Crash
 
 

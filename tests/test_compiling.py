@@ -1,12 +1,16 @@
 import functools
+import gc
 import textwrap
+import weakref
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from learners import learner_for, numbers
+from learners import learner_for, numbers, recipe_of
 from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
+from torch import Tensor
 
 from drlcli.base.errors import UserError
 from drlcli.nets import compiling, lowering
@@ -49,6 +53,7 @@ def key(recordings, *words):
 
 def test_hyperparameters_and_seeds_share_a_build(recordings):
     dials = "algo.gamma=0.5", "algo.alpha=0.1", "algo.beta=[0.2,0]", "algo.clip_eps=0.7", "seed=5"
+    dials += ("algo.max_grad_norm=3",)
     assert key(recordings) == key(recordings, *dials)
     assert key(recordings) != key(recordings, "algo.objective=kl")
 
@@ -106,17 +111,58 @@ def test_a_product_written_out_is_the_product(rows, inner, columns):
         torch.testing.assert_close(lowering._product(left, b), a @ b, atol=1e-5, rtol=1e-5)
 
 
-def test_an_update_that_reads_a_value_runs_eagerly_and_says_so(capsys):
+@pytest.mark.parametrize(
+    "value_of",
+    [Tensor.item, Tensor.tolist, Tensor.numpy, np.asarray, lambda x: 3 * len(x[None][x[None] > 3])],
+)
+def test_an_update_that_reads_a_value_runs_eagerly_and_says_so(value_of, capsys):
     total = torch.ones(())
 
     def branching():
-        total.mul_(2 if total.item() < 3 else 1)
+        total.mul_(2 if value_of(total) < 3 else 1)
 
     run = compiling.accelerated(branching, compiling.Runtime(compile=True))
     for _ in range(4):
         run()
     assert total == 4
     assert "runs eagerly" in capsys.readouterr().err
+
+
+def test_a_cuda_graph_keeps_its_tensors_alive(monkeypatch):
+    def captured():
+        counter = torch.zeros(1)
+        replay = compiling.accelerated(lambda: counter.add_(1), compiling.Runtime("cuda", True))
+        return replay, weakref.ref(counter.untyped_storage())
+
+    monkeypatch.setattr(compiling.torch, "cuda", mock.MagicMock())
+    replay, memory = captured()
+    gc.collect()
+    assert memory() is not None
+    del replay
+    gc.collect()
+    assert memory() is None
+
+
+def test_eager_updates_of_many_sizes_keep_only_the_last_batch():
+    learner = learner_for("reinforce")
+    for _ in range(5):
+        learner.advance(0.0)
+    assert len(learner.agent.algorithm.update._plans) == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "compiles", "threads"),
+    [
+        (["env.num_envs=2", "total_steps=2e4"], False, 1),
+        (["env.num_envs=2", "total_steps=3e4"], True, 1),
+        (["env.num_envs=1024", "total_steps=2e6"], True, 4),
+    ],
+)
+def test_auto_weighs_the_number_and_the_size_of_updates(words, compiles, threads, monkeypatch):
+    monkeypatch.setattr("drlcli.training.runtime.has_compiler", lambda: True)
+    monkeypatch.setattr("drlcli.training.runtime.usable_cores", lambda: 4)
+    decided = recipe_of("ppo", "compile=auto", "net.hidden=[64,64]", *words).settings
+    assert (decided.compile, decided.threads) == (compiles, threads)
 
 
 def test_without_a_compiler_a_long_run_is_eager_and_says_so_once(monkeypatch, capsys):

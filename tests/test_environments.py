@@ -248,3 +248,21 @@ def test_init_from_another_shape_is_refused():
     first = support.train("ppo", "total_steps=32")
     with pytest.raises(UserError, match="init= needs the same spaces"):
         support.train("ppo", f"init={first.dir}", "env=Acrobot")
+
+
+@pytest.mark.parametrize("setting", ["net.normalize_obs=false", "net.activation=relu"])
+def test_init_into_a_network_that_reads_the_weights_otherwise_is_refused(setting):
+    first = support.train("ppo", "total_steps=32", setting)
+    with pytest.raises(UserError, match=f"trained with {setting}. Add that"):
+        support.train("ppo", f"init={first.dir}")
+
+
+def test_init_with_raw_rewards_drops_the_old_reward_scale():
+    first = support.train("ppo", "total_steps=32")
+    second = support.train("ppo", "total_steps=32", f"init={first.dir}", "algo.rewards=raw")
+    assert first.policy.model.value_scale > 2 and second.policy.model.value_scale == 1
+
+
+def test_a_gymnasium_wrapper_takes_its_shape_from_the_settings():
+    wrapper = "env.wrappers=[{_target_:ReshapeObservation,shape:[2,2]}]"
+    assert support.train("ppo", "total_steps=32", wrapper).policy.observation_space.shape == (2, 2)

@@ -83,6 +83,7 @@ def assert_same_actions(policy, path):
     [
         ("ppo", lambda: Masking(WITH_TEXT, MIXED), ["env.drop=[mission]", "env.frame_stack=2"]),
         ("dqn", lambda: Masking(Box(0, 255, (36, 36), np.uint8), Discrete(4, start=2)), []),
+        ("a2c", lambda: Toy(Box(0, 255, (6, 6, 3), np.uint8), RANGES), []),
         ("sac", lambda: Toy(Discrete(5), RANGES), []),
     ],
 )

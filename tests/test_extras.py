@@ -45,6 +45,10 @@ def test_a_games_name_means_the_same_each_time():
     assert names == ["ALE/Pong-v5", "ALE/Pong-v5", "PongNoFrameskip-v4", "Blackjack-v1"]
 
 
+def test_an_atari_game_in_which_one_cannot_wait():
+    assert task_of("ALE/Backgammon-v5").spaces.actions.logits == 3
+
+
 def test_atari_logs_raw_scores_and_stores_each_frame_once():
     arguments = "env=ALE/SpaceInvaders-v5", "env.num_envs=1", "env.max_episode_steps=200"
     warm_up = "total_steps=200", "algo.learning_starts=196", "algo.batch_size=2"

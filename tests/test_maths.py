@@ -153,7 +153,7 @@ def test_optimisers_and_clipping_agree_with_torchs(method, reference):
     torch.manual_seed(0)
     ours = [torch.randn(3, 2, requires_grad=True), torch.randn(2, requires_grad=True)]
     theirs = [each.detach().clone().requires_grad_() for each in ours]
-    optimizer, other = Optimizer(Weights(ours), method, max_grad_norm=1.5), reference(theirs)
+    optimizer, other = Optimizer(Weights(ours), method, torch.tensor(1.5)), reference(theirs)
     for x in torch.randn(20, 3):
         descend((x @ ours[0] + ours[1]).square().mean(), (optimizer, torch.tensor(0.05)))
         other.zero_grad()

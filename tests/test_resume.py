@@ -15,6 +15,8 @@ import drlcli
 from drlcli import UserError
 from drlcli.base.fields import Count
 from drlcli.config import settings_tree
+from drlcli.config.runs import resume_run
+from drlcli.training.lifecycle import Extras
 from drlcli.training.settings import RunSettings
 
 WATCHED = ["eval.episodes=1", "eval.every_steps=64", "log.every_steps=32"]
@@ -57,7 +59,7 @@ def test_a_curve_does_not_double_back():
 def test_a_run_can_be_stopped_again_and_again_and_moved(halfway):
     shutil.move(halfway, "прогон 2")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
-        patch.setattr("drlcli.training.loop.Loop._finish", lambda _: crash())
+        patch.setattr("drlcli.training.loop.Loop._finish", crash)
         drlcli.resume("прогон 2", "checkpoint.every_steps=192")
     assert newest_state("прогон 2")["steps"] == 192
     assert_same_run(drlcli.resume("прогон 2"), drlcli.train(*PPO))
@@ -91,6 +93,8 @@ def test_an_extension_does_not_replace_the_best_policy_with_a_worse_one():
 
     run = train("ppo", env=paying(2))
     shutil.copy(run.dir / "best.safetensors", "best")
+    with pytest.raises(Crash):
+        resume_run(run.dir, ["total_steps=512", "eval.episodes=1"], Extras(paying(1), prune=crash))
     longer = drlcli.resume(run, "total_steps=512", env=paying(1))
     assert (longer.eval_return, longer.result["best_eval_return"]) == (7, 14)
     assert same_weights(run.dir / "best.safetensors", Path("best"))

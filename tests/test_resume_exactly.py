@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 from stopping import assert_same_run, crash, newest_state, stopped, terminate
 from support import ONE_PROCESS, curves, small
-from troubled_envs import Curriculum, Dropping, Outside, named
+from troubled_envs import Curriculum, Dropping, Hoarding, Outside, named
 
 import drlcli
 
@@ -43,6 +43,7 @@ CASES = {
     "dropout": classic("ppo", f"net.module={named(Dropping)}"),
     "masks": case("ppo", "Taxi", "log.info=[prob]"),
     "curriculum": case("ppo", named(Curriculum), *OWN, steps=2560),
+    "growing-state": case("ppo", named(Hoarding), *OWN, steps=2560),
     "stateful-wrapper": case("ppo", "CartPole", "env.wrappers=NormalizeReward", *OWN, steps=2560),
     "box2d": case("ppo", "BipedalWalker", *OWN, steps=2560, extra="Box2D"),
     "mujoco": case("ppo", "Hopper", *OWN, steps=2560, extra="mujoco"),

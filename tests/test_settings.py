@@ -153,11 +153,30 @@ def test_a_folder_can_be_named_after_settings():
 
 
 def test_hydras_own_mappings_take_new_entries_but_typos_are_refused():
-    composer = Composer(command_line.parse([]))
-    typed = overrides.single(["+hydra.job.env_set.NAME=x"])
-    assert composer.hydra_config(typed).hydra.job.env_set == {"NAME": "x"}
+    composer, slurm = Composer(command_line.parse([])), "hydra/launcher=submitit_slurm"
+    typed = overrides.single([slurm, "+hydra.launcher.additional_parameters.qos=x"])
+    assert composer.hydra_config(typed).hydra.launcher.additional_parameters == {"qos": "x"}
     with pytest.raises(UserError, match=r"hydra\.job\.nam"):
         job("+hydra.job.nam=x")
+
+
+def test_a_hydra_setting_that_would_be_ignored_is_refused_in_a_file_too():
+    write("own/main.yaml", "defaults: [train, _self_]\nhydra: {job: {env_set: {NAME: x}}}")
+    with pytest.raises(UserError, match=r"does not apply hydra\.job\.env_set"):
+        job("--config-dir", "own", "--config-name", "main")
+
+
+def test_arguments_are_saved_as_they_were_given_or_refused():
+    write_config(Path(), job("env.kwargs.range=[0.7,inf]").settings.as_written())
+    assert job("config.yaml").settings.env.kwargs == {"range": [0.7, float("inf")]}
+    with pytest.raises(UserError, match="the key 0 would be saved as text"):
+        job(write("a.yaml", "env: {kwargs: {costs: [{0: 1.0}]}}"))
+
+
+def test_a_runs_settings_need_no_preset_to_be_repeated():
+    write("own/preset/ppo_Walk.yaml", GLOBAL + "algo: {epochs: 7}")
+    write_config(Path(), job("--config-dir", "own", "preset=ppo_Walk").settings.as_written())
+    assert picked("algo.epochs preset", "config.yaml") == [7, None]
 
 
 CLEAN = "algo:\n  gamma: 0.9\n  lr: 0.0003\nenv:\n  kwargs:\n    map: été\ntotal_steps: 1000000\n"

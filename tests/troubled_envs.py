@@ -52,6 +52,17 @@ class Level:
         self.slope, self.plays = slope, 0
 
 
+class Hoarding(Walk):
+    """Its reward depends on a table that grows large."""
+
+    def __init__(self):
+        self.seen = {}
+
+    def reward(self):
+        self.seen |= dict.fromkeys(range(len(self.seen), len(self.seen) + 30))
+        return len(self.seen) % 11
+
+
 class Curriculum(Walk):
     """Carries state of every usual kind across episodes, and draws from the global generators."""
 
@@ -127,4 +138,7 @@ class Dropping(nn.Sequential):
     """A network that draws from torch's global generator."""
 
     def __init__(self, shape):
-        super().__init__(nn.Linear(shape[0], 8), nn.Dropout(0.2))
+        super().__init__(nn.Linear(shape[0], 8))
+
+    def forward(self, obs):
+        return nn.functional.dropout(super().forward(obs), 0.2, training=True)

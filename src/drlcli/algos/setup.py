@@ -107,7 +107,8 @@ class Tools:
         self.rng = np.random.default_rng(self.seed)
 
     def optimizer(self, weights: Weights) -> Optimizer:
-        return Optimizer(weights, self.settings.optimizer, self.settings.max_grad_norm)
+        limit = None if self.settings.max_grad_norm is None else self.dials.max_grad_norm
+        return Optimizer(weights, self.settings.optimizer, limit)
 
     def update(self, step: StepFunction) -> Update:
         """`step`, callable on numpy batches, and compiled if the run is."""

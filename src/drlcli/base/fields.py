@@ -1,8 +1,9 @@
 """The building blocks of validated settings. Defaults live in `configs/`, not here."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Settings(BaseModel):
@@ -14,6 +15,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,
+        ser_json_inf_nan="constants",  # an environment's argument may be infinite
     )
 
 
@@ -33,6 +35,23 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _text_keyed(value: Any) -> Any:
+    for key in value if isinstance(value, dict) else ():
+        if not isinstance(key, str):
+            raise ValueError(
+                f"the key {key} would be saved as text. Write it in quotes, or use a list of pairs"
+            )
+    if isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _text_keyed(inner)
+    return value
+
+
+def absolute_path(path: Any) -> str:
+    """A run may go on, or start over, from another working folder."""
+    return str(Path(str(path)).expanduser().absolute())
+
+
 Number = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
@@ -40,4 +59,6 @@ Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Whole = Annotated[int, Field(ge=0, lt=2**53), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1, lt=2**53), BeforeValidator(_number)]
 OneOrMany = BeforeValidator(_listed)
+Arguments = Annotated[dict[str, Any], AfterValidator(_text_keyed)]
+"""For a user's code, which must get the same ones from the saved settings."""
 Names = Annotated[tuple[str, ...], OneOrMany]

@@ -21,6 +21,7 @@ _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # unused, and slow t
 @functools.cache
 def _kernel_cache() -> str:
     # numba only watches a kernel's own file, and would miss an edit to a kernel that it calls.
+    # Constants are built in too, so a kernel takes them only from files that hold kernels.
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\ndef " in source))
     digest.update(Path(__file__).read_bytes())

@@ -1,5 +1,6 @@
 """Score a run's greedy policy on Gymnasium's own environment. RUN may be a policy file in the
-run's folder, such as best.safetensors. env=, env.* and eval.* change where it is scored."""
+run's folder, such as best.safetensors. env=, env.* and eval.max_episode_steps change where it is
+scored."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def run(arguments: Sequence[str]) -> None:
     changes = [
         word
         for word in words
-        if word.lstrip("+").startswith(("env=", "env.", "eval.", "net.module="))
+        if word.lstrip("+").startswith(("env=", "env.", "eval.max_episode_steps=", "net.module="))
     ]
     chosen = options.parse(Options, (word for word in words if word not in changes))
     env_id, score = evaluate(path, chosen, changes)

@@ -30,7 +30,17 @@ from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, overridden, run_settings
+from drlcli.training.folder import flattened
 from drlcli.training.settings import RunSettings
+
+_IGNORED = {
+    "hydra.job.env_set": "Set the variable in your shell.",
+    "hydra.job.chdir": "A run stays in the working folder.",
+    "hydra.mode": "To sweep, add -m.",
+    "hydra.sweeper": "Sweep with -m key=a,b,c, or search with `drl tune`.",
+    "hydra/sweeper": "Sweep with -m key=a,b,c, or search with `drl tune`.",
+    "hydra.callbacks": "From Python, call drlcli.train and then your own code.",
+}
 
 
 class Destination(NamedTuple):
@@ -108,7 +118,8 @@ class Composer:
                 elif key in ("algo", "net"):
                     told[key] = choices.option(key, value, self._folders)
                 elif key.startswith("hydra") and key not in FOLDERS:
-                    # So deep a key is an entry of a mapping, such as hydra.job.env_set.NAME.
+                    _refuse_if_ignored(key)
+                    # So deep a key is an entry of a mapping, such as one of a launcher's.
                     told["++" * (key.count(".") > 2) + key] = written(value)
                 elif key.isidentifier() and options(key, self._folders):
                     told[f"+{key}"] = choices.option(key, value, self._folders)
@@ -122,6 +133,9 @@ class Composer:
                 whole = self.loader.load_configuration(self._config_name, told, RunMode.RUN)
             tree: Any = OmegaConf.to_container(whole)
             hydra = tree["hydra"]
+            for key, value in flattened(hydra, "hydra.").items():
+                if value and key != "hydra.sweeper._target_":
+                    _refuse_if_ignored(key)
             tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
             chosen = hydra["runtime"]["choices"]
             preset = str(chosen.get("preset")).replace("${algo}", str(chosen.get("algo")))
@@ -133,6 +147,12 @@ class Composer:
                 )
             self._composed[tuple(told)] = whole, tree
         return self._composed[tuple(told)]
+
+
+def _refuse_if_ignored(key: str) -> None:
+    for start, remedy in _IGNORED.items():
+        if key.startswith(start):
+            raise UserError(f"drl does not apply {start}. {remedy}")
 
 
 def _short_name(env_id: object) -> str:

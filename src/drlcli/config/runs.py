@@ -79,9 +79,9 @@ def checked_changes(
 def _changes(before: RunSettings, after: RunSettings, folder: Path) -> dict[str, tuple[Any, Any]]:
     """Each setting that differs, with its old and new values. Refuses those that must not."""
     old, new = flattened(before.as_written()), flattened(after.as_written())
-    changes = {
-        key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
-    }
+    pairs = {key: (old.get(key), new.get(key)) for key in old | new}
+    # By repr, since an argument that is NaN does not equal itself.
+    changes = {key: pair for key, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
     for key, (was, now) in changes.items():
         moved = key in _MOVABLE_CODE and _moved(was, now)
         if not (key.startswith(_FREE + _LAST_BITS) or moved or _is_dial(key, was, after)):

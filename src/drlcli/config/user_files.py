@@ -91,5 +91,9 @@ def beneath(
                 "Leave out algo=, or take name and _target_ out of the file."
             )
         left = {"algo": algo} | left
+    # It also holds all the values of its preset, which may have come from a --config-dir.
+    is_a_runs = {"algo._target_", "env.import_path"} <= left.keys()
+    if is_a_runs and str(left.get("preset")).startswith(f"{left.get('algo.name')}_"):
+        left["preset"] = choices.find("preset", left["preset"], folders)
     replaced = {*chosen, *(("net.hidden", "net.activation") if "net" in chosen else ())}
     return [Override(key, value) for key, value in left.items() if key not in replaced]

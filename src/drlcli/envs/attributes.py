@@ -7,6 +7,7 @@ object before still does. Whatever is made later is saved by value, if it is pla
 
 import base64
 import itertools
+import math
 import random
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -21,6 +22,8 @@ from gymnasium import Env, Space
 _LIBRARIES = ("gymnasium", "ale_py")
 _STATEFUL_WRAPPERS = "gymnasium.wrappers.stateful_reward"
 _MOST_ITEMS, _DEEPEST = 10_000, 5
+"""What is larger from the start is taken for fixed data. What grows is saved at any size."""
+_NUMBERS_AN_ITEM = 100
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, deque, dict, Counter)}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _FILLED = (list, set, deque, dict, np.ndarray, *_GENERATORS)
@@ -52,13 +55,17 @@ class Attributes:
                     self._parts[path], self._paths[id(part)] = part, path
                     members = itertools.islice(_members(part), _MOST_ITEMS)
                     found += [(f"{path}.{name}", each) for name, each in members if _is_part(each)]
-        self._initial = {path: self._entries(part) for path, part in self._parts.items()}
+        self.work = 0
+        """How many items the last look went through."""
+        self._most: float = _MOST_ITEMS
+        self._left_out: dict[str, set[str]] = {}
+        self._initial = {path: self._entries(path) for path in self._parts}
 
     def changes(self) -> dict[str, dict[str, Any]]:
         """For each part, the entries that are not as they first were."""
-        changes = {}
-        for path, part in self._parts.items():
-            entries, initial = self._entries(part), self._initial[path]
+        changes, self.work = {}, 0
+        for path, initial in self._initial.items():
+            entries = self._entries(path)
             if changed := {k: v for k, v in entries.items() if k not in initial or initial[k] != v}:
                 changes[path] = changed
         return changes
@@ -71,18 +78,21 @@ class Attributes:
                 else:
                     vars(self._parts[path])[name] = self._decode(encoded)
 
-    def _entries(self, part: Any) -> dict[str, Any]:
-        entries = {}
+    def _entries(self, path: str) -> dict[str, Any]:
+        part, entries = self._parts[path], {}
         if isinstance(part, _FILLED):
+            found, encode = {_CONTENT: part}, self._content
+        else:
+            found, encode = {} if isinstance(part, Enum | tuple) else vars(part), self._encode
+        for name, value in found.items():
+            self._most = _MOST_ITEMS if name in self._left_out.get(path, found) else math.inf
             with suppress(_NotPlain):
-                entries[_CONTENT] = self._content(part, _DEEPEST)
-        elif not isinstance(part, Enum | tuple):
-            for name, value in vars(part).items():
-                with suppress(_NotPlain):
-                    entries[name] = self._encode(value, _DEEPEST)
+                entries[name] = encode(value, _DEEPEST)
+        self._left_out.setdefault(path, found.keys() - entries.keys())
         return entries
 
     def _encode(self, value: Any, depth: int) -> Any:
+        self.work += 1
         if value is None or type(value) in (bool, int, float, str):
             return value
         if id(value) in self._paths:
@@ -96,12 +106,13 @@ class Attributes:
             kind = next(kind for kind in _GENERATORS if isinstance(value, kind))
             return {kind.__name__: self._encode(_state_of(value), _DEEPEST)}
         if isinstance(value, np.ndarray | np.generic):
-            if value.dtype.kind not in "biuf" or value.size > 100 * _MOST_ITEMS:
+            if value.dtype.kind not in "biuf" or value.size > _NUMBERS_AN_ITEM * self._most:
                 raise _NotPlain
+            self.work += value.size // _NUMBERS_AN_ITEM
             shape = list(value.shape) if isinstance(value, np.ndarray) else None
             return {"array": [base64.b64encode(value.tobytes()).decode(), value.dtype.str, shape]}
         kinds = [name for name, kind in _CONTAINERS.items() if isinstance(value, kind)]
-        if not kinds or not depth or len(value) > _MOST_ITEMS:
+        if not kinds or not depth or len(value) > self._most:
             raise _NotPlain
         items = itertools.chain(*value.items()) if isinstance(value, dict) else value
         longest = [value.maxlen] if isinstance(value, deque) else []

@@ -50,6 +50,8 @@ class Blueprint:
         for wrapper in self.settings.wrappers:
             arguments = dict(wrapper)
             name = arguments.pop("_target_")
+            if isinstance(arguments.get("shape"), list):  # Gymnasium's insist on a tuple
+                arguments["shape"] = tuple(arguments["shape"])
             env = _checked(name, user_code.call(_wrapper(name), "env.wrappers", env, **arguments))
         for wrap in self.outermost:
             env = wrap(env)

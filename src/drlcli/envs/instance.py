@@ -22,6 +22,8 @@ from drlcli.envs.building import Blueprint, is_atari
 MASK_KEY = "action_mask"
 LONGEST_REPLAY = 1_000_000
 """Steps. In a longer episode the actions are let go, to keep memory flat."""
+_ITEMS_A_STEP = 10
+"""Anchors grow rarer as the attributes grow, so that each step pays for copying only this many."""
 
 
 def outcome_dtype(spaces: Spaces, info_keys: Sequence[str]) -> np.dtype:
@@ -57,7 +59,7 @@ class Instance:
         self._foreign = attributes.foreign_layers(self.env)
         # Seeding Atari reloads the game, so it is seeded only at anchors, and those are rare.
         self._seeds_every_episode = not is_atari(self.env)
-        self._anchor_every = 500 if self._seeds_every_episode else 20_000
+        self._anchor_due = self._anchor_every = 500 if self._seeds_every_episode else 20_000
         self._episode = self._checksum = self._steps = 0
         self._actions = bytearray()
         self._reset(seeded=True)
@@ -81,7 +83,7 @@ class Instance:
             self._info[index] = _figure(info, key)
         if terminated or truncated:
             self._episode += 1
-            if self._steps >= self._anchor_every:
+            if self._steps >= self._anchor_due:
                 self._drop_anchor()
             else:
                 self._reset(self._seeds_every_episode)
@@ -114,6 +116,8 @@ class Instance:
 
     def _drop_anchor(self) -> None:
         self._anchor = {"episode": self._episode, "attributes": self._attributes.changes()}
+        affordable = min(self._attributes.work // _ITEMS_A_STEP, LONGEST_REPLAY // 2)
+        self._anchor_due = max(self._anchor_every, affordable)
         self._actions.clear()
         _renew_physics(self.env.unwrapped)
         self._checksum = self._steps = 0

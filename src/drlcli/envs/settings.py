@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from drlcli.base.fields import Count, Names, OneOrMany, Settings, Whole
+from drlcli.base.fields import Arguments, Count, Names, OneOrMany, Settings, Whole
 from drlcli.base.user_code import absolute
 
 
@@ -18,9 +18,9 @@ def _wrapper(written: Any) -> dict[str, Any]:
 class EnvSettings(Settings):
     id: Annotated[str, AfterValidator(absolute)]
     """A Gymnasium id, or path/to/file.py:Class. `env=` sets it."""
-    kwargs: dict[str, Any]
+    kwargs: Arguments
     """Arguments of the environment's constructor."""
-    wrappers: Annotated[tuple[Annotated[dict[str, Any], BeforeValidator(_wrapper)], ...], OneOrMany]
+    wrappers: Annotated[tuple[Annotated[Arguments, BeforeValidator(_wrapper)], ...], OneOrMany]
     """Wrappers, innermost first: a name, or {_target_: name, argument: value}."""
     num_envs: Annotated[Count, Field(le=65_536)]
     """Copies of the environment that step together."""

@@ -49,5 +49,6 @@ def _atari(spec: EnvSpec, kwargs: dict[str, Any]) -> Env[Any, Any]:
         return gymnasium.make(spec, **kwargs)
     skip, limit = kwargs.pop("frameskip", 4), kwargs.pop("max_episode_steps")
     env = gymnasium.make(spec, **{"obs_type": "grayscale", **kwargs}, frameskip=1)
-    env = wrappers.AtariPreprocessing(env, frame_skip=skip)
+    can_wait = env.get_wrapper_attr("get_action_meanings")()[0] == "NOOP"
+    env = wrappers.AtariPreprocessing(env, noop_max=30 * can_wait, frame_skip=skip)
     return wrappers.TimeLimit(env, limit) if limit else env

@@ -1,8 +1,7 @@
 """AlphaGo (Silver et al. 2016): cloning, then the policy gradient, then a value network."""
 
 import functools
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from drlcli.base.errors import UserError, say
-from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive
+from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive, absolute_path
 from drlcli.go.board import longest_game
 from drlcli.go.games import Games
 from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, move_cross_entropy
@@ -27,16 +26,12 @@ STAGES: tuple[Stage, ...] = ("clone", "reinforce", "value")
 _QUICK_LOOK, _FULL_LOOK, _LOOKS = 2048, 100_000, 20
 
 
-def _absolute(path: Any) -> str:
-    return str(Path(str(path)).expanduser().absolute())
-
-
 class AlphaGoSettings(GoSettings):
     stages: Annotated[tuple[Stage, ...], Field(min_length=1), OneOrMany]
     """Which of clone, reinforce and value to run, in that order. Schedules start over in each."""
     shares: tuple[Positive, Positive, Positive]
     """The proportions in which the three stages, or those that run, share total_steps."""
-    records: Annotated[tuple[Annotated[str, BeforeValidator(_absolute)], ...], OneOrMany]
+    records: Annotated[tuple[Annotated[str, BeforeValidator(absolute_path)], ...], OneOrMany]
     """SGF files, folders or archives to clone. `records=` sets it."""
     held_out: Annotated[Fraction, Field(lt=1)]
     """The fraction of the games that is only used to measure accuracy."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from drlcli.base.kernels import kernel
 from drlcli.base.seeds import uniform
-from drlcli.nets.distributions import LOG_STD_RANGE
 
+LOG_STD_RANGE = (-20.0, 2.0)
 STOCHASTIC, SQUASHED, DETERMINISTIC, GREEDY = range(4)
 KINDS = {
     "stochastic": STOCHASTIC,

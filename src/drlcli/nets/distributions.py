@@ -10,7 +10,6 @@ ILLEGAL = -1e9
 """Stands for −∞ in a masked logit or value, since 0·∞ would be NaN."""
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-LOG_STD_RANGE = (-20.0, 2.0)
 
 
 def masked(values: Tensor, legal: Tensor | None) -> Tensor:

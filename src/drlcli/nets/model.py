@@ -15,7 +15,8 @@ from drlcli.base.errors import UserError
 from drlcli.base.memory import require_memory
 from drlcli.envs.actions import Actions
 from drlcli.envs.batch import Spaces
-from drlcli.nets.distributions import LOG_STD_RANGE, Gaussian, Joint, masked
+from drlcli.nets.choosing import LOG_STD_RANGE
+from drlcli.nets.distributions import Gaussian, Joint, masked
 from drlcli.nets.encoder import Body, OwnBody, Reader, Seen
 from drlcli.nets.layers import CNN, MLP
 from drlcli.nets.optimizer import Weights

@@ -36,7 +36,7 @@ class Weights:
 class Optimizer:
     saved = ("mean", "mean_square", "bias")
 
-    def __init__(self, weights: Weights, method: Method, max_grad_norm: float | None) -> None:
+    def __init__(self, weights: Weights, method: Method, max_grad_norm: Tensor | None) -> None:
         self.weights, self.method, self.max_grad_norm = weights, method, max_grad_norm
         self.mean, self.mean_square = (torch.zeros_like(weights.flat) for _ in range(2))
         self.bias = weights.flat.new_zeros(2)  # 1 − decayᵗ, for each of Adam's moments
@@ -48,7 +48,7 @@ class Optimizer:
         gradient = torch.cat([each.reshape(-1) for each in gradients])
         norm: Tensor = torch.linalg.vector_norm(gradient)
         if self.max_grad_norm is not None:
-            gradient *= self.max_grad_norm / norm.clamp(min=self.max_grad_norm)
+            gradient *= norm.maximum(self.max_grad_norm).reciprocal() * self.max_grad_norm
         if self.method == "sgd":
             direction = gradient
         elif self.method == "rmsprop":

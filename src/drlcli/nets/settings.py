@@ -1,10 +1,10 @@
 """The `net.*` settings."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from drlcli.base.fields import Count, OneOrMany, Positive, Settings
+from drlcli.base.fields import Arguments, Count, OneOrMany, Positive, Settings
 from drlcli.base.user_code import absolute
 
 
@@ -19,5 +19,5 @@ class NetSettings(Settings):
     """Standardise Box observations by their running mean and variance, saved with the policy."""
     module: Annotated[str, AfterValidator(absolute)] | None
     """Your own nn.Module, as path/to/file.py:Class, which turns observations into features."""
-    kwargs: dict[str, Any]
+    kwargs: Arguments
     """Arguments of that module, after the observation's shape."""

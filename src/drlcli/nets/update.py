@@ -47,6 +47,8 @@ class Update:
             arrays, steps = (*batch, *extras, minibatches), len(minibatches)
         shape = len(arrays[0]), arrays[-1].shape
         if shape not in self._plans:
+            if not self._runtime.compile:  # shapes may then be without number
+                self._plans.clear()
             self._plans[shape] = self._plan(type(batch), arrays, minibatches is not None)
         inputs, run = self._plans[shape]
         for mirror, array in zip(inputs, arrays, strict=True):

@@ -58,6 +58,8 @@ def swept_keys(words: Iterable[str]) -> list[Swept]:
 def as_member(settings: RunSettings) -> Tree:
     """There is a worker on each core already."""
     written = settings.as_written()
+    if settings.env.workers == "auto":
+        written["env"]["workers"] = 0
     return written | {"threads": 1} if settings.threads == "auto" else written
 
 

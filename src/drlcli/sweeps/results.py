@@ -15,7 +15,6 @@ class Scored(NamedTuple):
     settings: dict[str, Any]
     """By dotted key."""
     score: float
-    seconds: float
 
 
 class Apart(NamedTuple):
@@ -66,4 +65,4 @@ def _read(folder: Path) -> Scored | Apart:
     score = result.get("eval_return")
     if score is None or not math.isfinite(score):
         return Apart(folder, "unscored", "it had no final evaluation")
-    return Scored(folder, settings, score, result["wall_seconds"])
+    return Scored(folder, settings, score)

@@ -69,16 +69,13 @@ def _pass_on(message: str, stderr: int) -> None:
 
 
 class Member(NamedTuple):
-    """A pool's job. It returns whether the run came to its end."""
+    """A pool's job."""
 
     folder: Path
 
-    def __call__(self) -> bool:
-        try:
+    def __call__(self) -> None:
+        with suppress(KeyboardInterrupt):  # it has saved, and the sweep says how to go on
             run_member(self.folder)
-        except KeyboardInterrupt:
-            return False
-        return True
 
 
 def run_members(pool: Pool, sweep: Path, folders: Sequence[Path]) -> list[Exception | None]:

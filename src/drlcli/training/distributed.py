@@ -2,7 +2,7 @@
 
 Each rank is an ordinary learner with its part of the environments. Gradients and statistics are
 shared where they are worked out (`base/ranks.py`), so all ranks hold the same weights. Rank 0 runs
-the loop and owns the folder. The others do as it says, and need no disk.
+the loop and owns the folder. The others do as it says, and write nothing.
 """
 
 import signal

@@ -47,6 +47,7 @@ class EventWriter:
             elif index == since["file"] and path.stat().st_size > since["size"]:
                 os.truncate(path, since["size"])
         self._number, self._step = number, since["step"]
+        self.tags: set[str] = set()
         self._path = folder / f"{_PREFIX}{number:06d}"
         self._file = self._path.open("wb", buffering=0)
         self._records = RecordWriter(self._file)
@@ -64,6 +65,7 @@ class EventWriter:
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._step = step
+        self.tags.update(values)
         points = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step=step, summary=Summary(value=points))
 

@@ -74,9 +74,9 @@ class _Deployed(nn.Module):
         for part, value in zip(layout.parts, inputs, strict=False):
             columns = _columns(part, value.reshape(value.shape[0], layout.frames, -1).float())
             (picture_bytes if part.kind == "byte_picture" else floats).append(columns)
-        # Where a kind is absent, the other stands in for it, and none of its columns is read.
+        absent = [columns[..., :0]]
         seen = self.model.reader.see(
-            torch.cat(floats or picture_bytes, 2), torch.cat(picture_bytes or floats, 2)
+            torch.cat(floats or absent, 2), torch.cat(picture_bytes or absent, 2)
         )
         if layout.mask_size:
             choices = inputs[-1].split(self.model.choices, 1)

@@ -7,6 +7,7 @@ import torch
 
 from drlcli.algos.setup import Algorithm, Setup
 from drlcli.base import ranks, user_code
+from drlcli.base.errors import UserError
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.task import Task
@@ -15,6 +16,7 @@ from drlcli.experience.rewards import Rewards
 from drlcli.nets.actor import Actor
 from drlcli.nets.model import Design, Model
 from drlcli.nets.normalizer import Normalizer
+from drlcli.nets.settings import NetSettings
 from drlcli.training.evaluation import Evaluator
 from drlcli.training.policy import NetBuilder, as_policy, load_weights, read_policy
 from drlcli.training.reports import Report
@@ -28,6 +30,14 @@ class Recipe(NamedTuple):
     settings: RunSettings
     task: Task
     net: NetBuilder | None
+
+
+def _require_same_net(theirs: dict[str, Any], ours: NetSettings) -> None:
+    """Under other values of these, the weights would fit, and mean something else."""
+    for name in ("activation", "normalize_obs"):
+        if theirs[name] != getattr(ours, name):
+            setting = f"net.{name}={str(theirs[name]).lower()}"
+            raise UserError(f"init= names a run that was trained with {setting}. Add that.")
 
 
 class Agent:
@@ -45,6 +55,7 @@ class Agent:
             with threads(1):  # orthogonal initialisation depends on the number of threads
                 model = Model(spaces, settings.net, design, recipe.net)
             if start:
+                _require_same_net(start["net"], settings.net)
                 remedy = "init= needs the same spaces, net.* settings and kind of algorithm."
                 load_weights(model, start["model"], remedy)
             return model.ready_to_train(runtime.device, runtime.precision)
@@ -59,6 +70,7 @@ class Agent:
         if start:
             restore_state(self.normalizer, start["statistics"]["observations"])
             self.rewards.moments[:] = start["statistics"]["returns"]
+            self.rewards.publish()
 
     def as_policy(self) -> dict[str, Any]:
         sums = {"observations": export_state(self.normalizer), "returns": self.rewards.moments}

@@ -126,9 +126,10 @@ def resume(
                 f"{folder} has finished, and its checkpoints are gone. To start another run from "
                 f"its weights, use `drl train init={run_folder.shell_word(folder)} ...`."
             )
-    if checkpoint and "best_eval_return" in result:
-        # The final evaluation came after the checkpoint, and may have been the best.
-        checkpoint["record"]["best_return"] = result["best_eval_return"]
+    if checkpoint and (best := result.get("best_eval_return")) is not None:
+        # The best policy may have been saved after the checkpoint.
+        had = checkpoint["record"]["best_return"]
+        checkpoint["record"]["best_return"] = best if had is None else max(best, had)
     with ExitStack() as stack:
         settings, driver = _build(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
@@ -161,6 +162,7 @@ def _build(
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
     settings = recipe.settings if recipe else runtime.decide(settings, None)
     stack.enter_context(runtime.threads(int(settings.threads)))
+    stack.enter_context(runtime.on_device(settings.device))
     # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
     built = settings if fresh else settings.model_copy(update={"init": None})
     driver: Driver
@@ -200,12 +202,14 @@ def _train(
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}
-        result |= {"eval_return_std": None, "wall_seconds": loop.seconds, **more}
+        result |= {"eval_return_std": None, "best_eval_return": record.best_return}
+        result |= {"wall_seconds": loop.seconds, **more}
         result |= {"steps_per_second": driver.steps / loop.seconds, "versions": _versions()}
         run_folder.write_result(folder, result)
         return result
 
     report("running")
+    first_step = driver.steps
     try:
         ended_by, score = loop.run()
     except BaseException as error:
@@ -221,12 +225,14 @@ def _train(
         if stopped and not isinstance(error, Interrupted):
             raise Interrupted(folder, stop.signal_number or signal.SIGINT, saved=False) from error
         raise
+    for key in settings.log.info if driver.steps > first_step else ():
+        if f"info/{key}_per_step" not in events.tags:
+            say(f"log.info: the environment's info never held '{key}'.")
     scored = {"eval_return": score.mean, "eval_return_std": score.std} if score else {}
     result = report(
         "finished",
         **scored,
         eval_episodes=settings.eval.final_episodes,
-        best_eval_return=record.best_return,
         ended_by=ended_by,
     )
     net = own_network(settings.net.module, extras.net)

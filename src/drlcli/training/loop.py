@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from drlcli.base.errors import NotFinite, diverged, say
+from drlcli.base.errors import NotFinite, diverged
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state
 from drlcli.training import archive
@@ -60,7 +60,6 @@ class Loop:
         self._log_every = self.settings.log.every_steps or max(
             min(total // 100, 10_000), total // 2_000, 1
         )
-        self._unseen_info = {f"info/{key}_per_step" for key in self.settings.log.info}
 
     @property
     def seconds(self) -> float:
@@ -75,7 +74,7 @@ class Loop:
                 driver.advance(driver.steps / total)
                 while driver.steps < until and time.monotonic() < look:
                     driver.advance(driver.steps / total)
-            return ended_by, self._finish()
+            return ended_by, self._finish(scored=ended_by != "pruning")
         except NotFinite as error:
             raise self._located(error) from None
         except Interrupted:
@@ -134,7 +133,6 @@ class Loop:
         self.events.scalars(steps, curves)
         self._logged, self.record.logged_at = (now, steps), steps
         self.record.train_return = curves.get("train/return", self.record.train_return)
-        self._unseen_info -= curves.keys()
 
     def _show(self) -> None:
         record, steps, (began, first) = self.record, self.driver.steps, self._started
@@ -156,16 +154,13 @@ class Loop:
             self._save_policy(BEST_POLICY)
         return score
 
-    def _finish(self) -> Score | None:
+    def _finish(self, scored: bool) -> Score | None:
         if self.driver.steps > self.record.logged_at:
             self._log()
         self._checkpoint()
         episodes = self.settings.eval.final_episodes
-        score = self._score(episodes, "final evaluation") if episodes else None
+        score = self._score(episodes, "final evaluation") if episodes and scored else None
         self._show()
-        for tag in sorted(self._unseen_info) if self.driver.steps > self._started[1] else ():
-            key = tag.removeprefix("info/").removesuffix("_per_step")
-            say(f"log.info: the environment's info never held '{key}'.")
         return score
 
     def _checkpoint(self) -> None:

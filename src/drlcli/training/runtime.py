@@ -10,7 +10,7 @@ import math
 import platform
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
@@ -88,6 +88,17 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def on_device(device: str) -> Iterator[None]:
+    """On a GPU, graphs are captured on that one, and convolutions repeat exactly and are fp32."""
+    with ExitStack() as stack:
+        if device != "cpu":
+            stack.enter_context(torch.cuda.device(device))
+            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            stack.enter_context(exact)
+        yield
 
 
 @contextmanager

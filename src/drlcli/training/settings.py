@@ -6,8 +6,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from drlcli.algos.setup import AlgoSettings
-from drlcli.base.fields import Count, Names, NonNegative, Number, Positive, Settings, Whole
+from drlcli.base.fields import (
+    Count,
+    Names,
+    NonNegative,
+    Number,
+    Positive,
+    Settings,
+    Whole,
+    absolute_path,
+)
 from drlcli.envs.settings import EnvSettings
+from drlcli.go.settings import SHIPPED
 from drlcli.nets.settings import NetSettings
 
 
@@ -45,9 +55,10 @@ class CheckpointSettings(Settings):
     """How many checkpoints are kept. The one before the newest is the fallback."""
 
 
-def _absolute(path: Any) -> Any:
-    """A run that starts over may do so from another working folder."""
-    return str(Path(str(path)).expanduser().absolute()) if isinstance(path, str | int) else path
+def _run_or_player(name: Any) -> Any:
+    if not isinstance(name, str | int) or (name in SHIPPED and not Path(str(name)).exists()):
+        return name
+    return absolute_path(name)
 
 
 class RunSettings(Settings):
@@ -60,7 +71,7 @@ class RunSettings(Settings):
     """Every random stream of the run comes from it."""
     total_steps: Count
     """Environment steps to train for. The last rollout is finished, so it may be a few more."""
-    init: Annotated[str, BeforeValidator(_absolute)] | None
+    init: Annotated[str, BeforeValidator(_run_or_player)] | None
     """A run whose weights and normalisers to start from."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     """auto, cpu or cuda. auto takes a GPU for pictures and wide networks."""
