@@ -16,6 +16,7 @@ from common import DRL, HERE, last_json, peer_command, print_header, print_row, 
 _DICT = f"env={HERE.parent}/examples/thermostat.py:Thermostat"
 _PICTURES = f"env={HERE}/picture_env.py:Walk"
 _OWN_NET = f"net.module={HERE.parent}/examples/residual_net.py:ResidualNet"
+_DQN = "algo=dqn algo.double=false algo.dueling=false"  # SB3 has neither
 _MANY = "env.num_envs=1024 algo.rollout_steps=16"
 CASES = {
     "ppo, 1 environment": "algo=ppo env=Acrobot env.num_envs=1 total_steps=2e4",
@@ -33,11 +34,11 @@ CASES = {
     "a2c": "algo=a2c env=Acrobot total_steps=2e5",
     "a2c, MuJoCo": "algo=a2c env=Swimmer-v5 total_steps=2e5",
     "a2c, no compiler": "algo=a2c env=Acrobot total_steps=2e5",
-    "dqn": "algo=dqn env=MountainCar total_steps=3e4",
-    "dqn, 512 wide": "algo=dqn env=MountainCar net.hidden=[512,512] total_steps=15000",
-    "dqn, prioritised": "algo=dqn env=MountainCar algo.prioritized=true total_steps=3e4",
-    "dqn, own pictures": f"algo=dqn {_PICTURES} total_steps=5000",
-    "dqn, no compiler": "algo=dqn env=MountainCar total_steps=3e4",
+    "dqn": f"{_DQN} env=MountainCar total_steps=3e4",
+    "dqn, 512 wide": f"{_DQN} env=MountainCar net.hidden=[512,512] total_steps=15000",
+    "dqn, prioritised": f"{_DQN} env=MountainCar algo.prioritized=true total_steps=3e4",
+    "dqn, own pictures": f"{_DQN} {_PICTURES} total_steps=5000",
+    "dqn, no compiler": f"{_DQN} env=MountainCar total_steps=3e4",
     "sac, 32 wide": "algo=sac env=Reacher-v5 net.hidden=[32,32] total_steps=4500",
     "sac, 512 wide": "algo=sac env=Reacher-v5 net.hidden=[512,512] total_steps=2200",
     "sac, no compiler": "algo=sac env=Reacher-v5 total_steps=4000",

@@ -11,6 +11,7 @@ import torch
 from learners import learner_for, numbers, recipe_of
 from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 from torch import Tensor
+from toy_envs import named
 
 from drlcli.base.errors import UserError
 from drlcli.nets import compiling, lowering
@@ -24,7 +25,7 @@ def recordings(monkeypatch):
     """Runs "compiled" updates from their recorded graphs, which takes no time to build."""
     seen = []
 
-    def interpreted(function, runtime):
+    def interpreted(function, runtime, name=None):
         if not runtime.compile:
             return function
         seen.append(recording := Recording(function))
@@ -32,6 +33,7 @@ def recordings(monkeypatch):
         return functools.partial(module, *recording.inputs)
 
     monkeypatch.setattr("drlcli.nets.update.accelerated", interpreted)
+    monkeypatch.setattr("drlcli.nets.inference.accelerated", interpreted)
     monkeypatch.setattr("drlcli.training.runtime.has_compiler", lambda: True)
     return seen
 
@@ -42,6 +44,14 @@ def test_a_recording_does_what_the_update_does(algo, recordings):
     eager, recorded = (weights(train(algo, env, f"compile={on}").dir) for on in (False, True))
     assert recordings
     assert all(each.obstacle is None for each in recordings)
+    for name in eager:
+        np.testing.assert_allclose(recorded[name], eager[name], atol=1e-5)
+
+
+def test_a_recorded_acting_network_follows_the_weights(recordings):
+    words = f"net.module={named('Net')}", "algo.lr=0.01"
+    eager, recorded = (weights(train("a2c", *words, f"compile={on}").dir) for on in (False, True))
+    assert len(recordings) == 2
     for name in eager:
         np.testing.assert_allclose(recorded[name], eager[name], atol=1e-5)
 

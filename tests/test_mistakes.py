@@ -62,6 +62,12 @@ MISTAKES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def with_kernels_announced(monkeypatch):
+    """A cold cache adds a line to what is said."""
+    monkeypatch.setattr("drlcli.base.kernels._Announcer.said", True)
+
+
 def refusal(capsys, *arguments):
     before = set(Path().rglob("*"))
     status = main(["train", *arguments])

@@ -60,6 +60,7 @@ def test_auto_takes_workers_only_where_they_pay(monkeypatch, seconds, cores, cou
         tried = task_of(Toy, workers="auto")
     assert tried._workers(count, steps=1e6) == workers
     assert tried._workers(count, steps=1e3) == 0
+    assert tried._workers(count, steps=1e6, threads=2) == (workers if cores > 2 else 0)
 
 
 def test_a_factory_that_cannot_be_sent_stays_here(monkeypatch):

@@ -2,7 +2,7 @@
 
 python sb3_alike.py RUN/config.yaml
 
-SB3 has no dueling heads, double Q or priorities, so there it does a little less.
+SB3 has no prioritised replay, so there it does less.
 """
 
 import json

@@ -26,6 +26,8 @@ from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_st
 _LEAST_SECONDS_FOR_A_WORKER = 300e-6
 # A worker takes a second or two to start, so the whole run's steps have to outweigh that.
 _LEAST_SECONDS_OF_STEPPING = 5.0
+# torch's idle threads spin for milliseconds. On two cores they hold the one that a worker needs.
+_LEAST_SECONDS_BESIDE_THREADS = 10e-3
 TRIAL_STEPS = 7
 
 
@@ -73,21 +75,24 @@ class Task:
         alone: bool = False,
         steps: float = math.inf,
         first: int = 0,
+        threads: int = 1,
     ) -> Envs:
         """`count` copies, numbered from `first`, to take about `steps` steps.
 
-        With `alone`, it starts no processes.
+        With `alone`, it starts no processes. `threads` choose the actions between steps.
         """
         if self._classic and self._time_limit:
             return classic.ClassicEnvs(
                 self._classic, self._time_limit, self.spaces, count, seed, first
             )
-        workers = 0 if alone else self._workers(count, steps)
+        workers = 0 if alone else self._workers(count, steps, threads)
         return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, first, workers, info_keys)
 
-    def _workers(self, count: int, steps: float) -> int:
+    def _workers(self, count: int, steps: float, threads: int = 1) -> int:
         asked = self.blueprint.settings.workers
-        worthwhile = int(count * self._step_seconds / _LEAST_SECONDS_FOR_A_WORKER)
+        crowded = threads >= usable_cores() == 2
+        least = _LEAST_SECONDS_BESIDE_THREADS if crowded else _LEAST_SECONDS_FOR_A_WORKER
+        worthwhile = int(count * self._step_seconds / least)
         worthwhile *= steps * self._step_seconds >= _LEAST_SECONDS_OF_STEPPING
         wanted = min(usable_cores(), worthwhile) - 1 if asked == "auto" else asked
         if min(wanted, count - 1) <= 0:

@@ -36,7 +36,7 @@ class Advantages:
     def __init__(
         self, model: Model, gamma: float, gae_lambda: float, metrics: Metrics, runtime: Runtime
     ) -> None:
-        self._critic = Inference(model, model.critic, rows=1024, runtime=runtime)
+        self._critic = Inference(model, model.critic, 1024, runtime.without_builds())
         self._gamma, self._lambda, self._metrics = gamma, gae_lambda, metrics
         self._scale = model.value_scale  # the TD error is logged in the environment's rewards
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -30,6 +30,10 @@ class Runtime:
     compile: bool = False
     precision: str = "fp32"
 
+    def without_builds(self) -> "Runtime":
+        """For work that would not repay a compiler's time. A CUDA graph costs none."""
+        return replace(self, compile=self.compile and self.device != "cpu")
+
 
 def has_compiler() -> bool:
     default = "clang++" if sys.platform == "darwin" else "g++"
@@ -41,17 +45,19 @@ def has_native_bf16() -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def accelerated(function: Callable[[], None], runtime: Runtime) -> Callable[[], object]:
+def accelerated(
+    function: Callable[[], None], runtime: Runtime, name: str = "update"
+) -> Callable[[], object]:
     """A faster way to do what `function` does to the tensors that it closes over."""
     if not runtime.compile:
         return function
     recording = Recording(function)
     if recording.obstacle:
-        say(f"The update runs eagerly. It cannot be compiled, because {recording.obstacle}.")
+        say(f"The {name} runs eagerly. It cannot be compiled, because {recording.obstacle}.")
         return function
     if runtime.device != "cpu":
         return _cuda_graph(function, recording)
-    runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(_library(recording)), 1)
+    runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(_library(recording, name)), 1)
     return functools.partial(runner.run, recording.inputs)
 
 
@@ -79,7 +85,7 @@ def _cannot_compile(error: Exception) -> UserError:
     return UserError(f"Compiling failed: {cause}. Run with compile=false.")
 
 
-def _library(recording: Recording) -> Path:
+def _library(recording: Recording, name: str) -> Path:
     # Built for this very processor, so machines that share a home folder must not share it.
     machine = platform.machine(), sorted(torch.cpu.get_capabilities().items())
     identity = (
@@ -95,12 +101,12 @@ def _library(recording: Recording) -> Path:
 
         with FileLock(path.with_suffix(".lock")):  # one of a sweep's workers builds for all
             if not path.exists():
-                _build(recording, path)
+                _build(recording, name, path)
     return path
 
 
-def _build(recording: Recording, path: Path) -> None:
-    say("Compiling the update. This takes 10 to 60 s, once for each shape of network and batch.")
+def _build(recording: Recording, name: str, path: Path) -> None:
+    say(f"Compiling the {name}. This takes 10 to 60 s, once for each shape of network and batch.")
     started = time.monotonic()
     from torch._inductor import aot_compile
 

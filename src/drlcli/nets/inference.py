@@ -4,6 +4,7 @@ A small MLP runs in a kernel, since one call to torch takes longer than its arit
 one place where a network is written twice; a property test ties the kernel to the torch module.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from drlcli.nets.model import Model, Network
 # Multiplications in a call, above which torch's matrix products beat the kernel's row at a time.
 _MOST_KERNEL_WORK = 2_000_000
 _NARROW = 20_000
-_MOST_TORCH_ROWS = 1024
+_MOST_TORCH_ROWS, _MOST_TORCH_NUMBERS = 1024, 2**22  # larger blocks are mapped anew at each call
 
 
 class Perceptron(NamedTuple):
@@ -130,12 +131,13 @@ class Inference:
     def __call__(self, rows: np.ndarray, outputs: np.ndarray) -> None:
         if self.perceptron is not None:
             forward(self.perceptron, rows, outputs)
-        elif self._runtime.device != "cpu" and len(rows) == self._rows <= _MOST_TORCH_ROWS:
+        elif self._runtime.compile and len(rows) == self._rows <= _MOST_TORCH_ROWS:
             self._graph = self._graph or self._capture(rows)
             outputs[:, : self.width] = self._graph(rows)
         else:
-            for start in range(0, len(rows), _MOST_TORCH_ROWS):
-                span = slice(start, start + _MOST_TORCH_ROWS)
+            most = min(_MOST_TORCH_ROWS, math.ceil(_MOST_TORCH_NUMBERS / rows.shape[1]))
+            for start in range(0, len(rows), most):
+                span = slice(start, start + most)
                 some = torch.from_numpy(rows[span]).to(self._runtime.device, copy=True)
                 outputs[span, : self.width] = self._torch_forward(some).cpu().numpy()
 
@@ -144,13 +146,13 @@ class Inference:
         return self._network.forward(self._model.see(rows))
 
     def _capture(self, example: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        given = Mirror(torch.from_numpy(example).to(self._runtime.device))
+        given = Mirror(torch.from_numpy(example).to(self._runtime.device, copy=True))
         taken = Mirror(given.tensor.new_zeros(len(example), self.width, dtype=torch.float32))
 
         def compute() -> None:
             taken.tensor.copy_(self._torch_forward(given.tensor))
 
-        replay = accelerated(compute, self._runtime)
+        replay = accelerated(compute, self._runtime, "acting network")
 
         def call(rows: np.ndarray) -> np.ndarray:
             given.array[:] = rows

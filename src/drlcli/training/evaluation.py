@@ -36,7 +36,7 @@ class Evaluator:
     def __init__(self, task: Task, model: Model, runtime: Runtime, cap: int) -> None:
         self._cap = None if task.has_time_limit else cap
         self._task = task.limited_to(cap) if self._cap else task
-        self._model, self._runtime = model, runtime
+        self._model, self._runtime = model, runtime.without_builds()
         self.is_cheap = task.compiled
 
     def __call__(

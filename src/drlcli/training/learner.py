@@ -91,7 +91,8 @@ class Learner:
         first = count * ranks.index
         actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime, first)
         info, steps = settings.log.info, settings.total_steps
-        envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first)
+        acting = 1 if actor.inference.perceptron else int(settings.threads)
+        envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first, acting)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
         try:
             self.source = agent.algorithm.source(self.collector)
