@@ -28,6 +28,7 @@ _LEAST_SECONDS_FOR_A_WORKER = 300e-6
 _LEAST_SECONDS_OF_STEPPING = 5.0
 # torch's idle threads spin for milliseconds. On two cores they hold the one that a worker needs.
 _LEAST_SECONDS_BESIDE_THREADS = 10e-3
+_OWN_SECONDS_A_STEP = 15e-6  # to seed, check and pack it, which a worker also does
 TRIAL_STEPS = 7
 
 
@@ -133,4 +134,4 @@ class Task:
             observation, _reward, terminated, truncated, info = unpack_step(answer)
             if terminated or truncated:
                 observation, info = unpack_reset(env.reset())
-        return masked, sorted(seconds)[len(seconds) // 2]
+        return masked, sorted(seconds)[len(seconds) // 2] + _OWN_SECONDS_A_STEP
