@@ -33,7 +33,7 @@ def output_of(command):
     return ran.stdout
 
 
-def timed(command, cache, **variables):
+def timed(command, cache, exits_with=0, **variables):
     """Seconds and the peak memory of the largest process in MB, and then the output.
 
     It runs in the folder `cache`, which holds all that any tool compiles.
@@ -52,7 +52,7 @@ def timed(command, cache, **variables):
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         out.seek(0), errors.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) != exits_with:
             sys.exit(errors.read())
         return {"seconds": seconds, "memory": usage.ru_maxrss / 1024}, out.read()
 
