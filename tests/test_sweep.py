@@ -96,7 +96,8 @@ def test_each_member_equals_a_solo_run_whatever_its_worker_ran_before():
         assert f"algo.clip_eps={clip_eps} " in done.stdout
         for seed in (0, 1):
             member = Path(f"sweep/algo.clip_eps={clip_eps},seed={seed}")
-            solo = train("ppo", f"algo.clip_eps={clip_eps}", f"seed={seed}", "algo.lr=0.01")
+            words = f"algo.clip_eps={clip_eps}", f"seed={seed}", "algo.lr=0.01"
+            solo = train("ppo", *words, "env.workers=0")
             assert same_weights(member, solo.dir)
             assert curves(member) == curves(solo.dir)
             assert read_config(member) == read_config(solo.dir)

@@ -60,7 +60,7 @@ class Forest:
         sampled_replies: bool = False,
     ) -> None:
         """`batch` is the most leaves of one tree that are evaluated together."""
-        self.capacity, leaves = capacity, trees * batch
+        self.capacity, self.batch, leaves = capacity, batch, trees * batch
         edges, nodes = (trees, capacity, actions), np.zeros((trees, capacity), _NODE)
         prior, child = np.zeros(edges, np.float32), np.zeros(edges, np.int32)
         self.trees = Trees(nodes, prior, child, np.zeros(trees, np.int64))
