@@ -73,7 +73,7 @@ def test_a_missing_suite_gives_the_install_command(env_id, module, extra, monkey
     monkeypatch.setitem(sys.modules, module, None)
     if "/" in env_id:  # its package is what registers it
         monkeypatch.delitem(gymnasium.registry, env_id, raising=False)
-    with pytest.raises(UserError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(UserError, match=rf"pip install 'drlcli\[{extra}\]'"):
         task_of(env_id)
 
 
@@ -90,4 +90,4 @@ def test_a_missing_tool_gives_the_install_command(
     run = support.train("ppo", "total_steps=32", f"env={named('Drawn')}")
     monkeypatch.setitem(sys.modules, module, None)
     status, _, err = command(capsys, name, run.dir, argument)
-    assert status == 2 and f"pip install '.[{extra}]'" in err
+    assert status == 2 and f"pip install 'drlcli[{extra}]'" in err

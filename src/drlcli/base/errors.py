@@ -1,6 +1,7 @@
 """Faults that the user can mend. The command line prints them without a traceback."""
 
 import difflib
+import shlex
 import sys
 from collections.abc import Callable, Iterable
 
@@ -27,9 +28,9 @@ def diverged(what: str) -> NotFinite:
 
 
 def missing_extra(purpose: str, extra: str) -> UserError:
-    return UserError(
-        f"{purpose} needs the '{extra}' extra. In drl's checkout, run: pip install '.[{extra}]'"
-    )
+    # With this very Python, so that pip finds drl installed and looks for it nowhere else.
+    install = shlex.join([sys.executable, "-m", "pip", "install", f"drlcli[{extra}]"])
+    return UserError(f"{purpose} needs the '{extra}' extra. Run: {install}")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

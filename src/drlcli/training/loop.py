@@ -55,7 +55,8 @@ class Loop:
         now, steps, total = time.monotonic(), self.driver.steps, self.settings.total_steps
         self.evaluate = self.driver.agent.evaluator()
         self._began = now - self.record.seconds
-        self._started = self._logged = now, steps
+        self._logged, self._first_step = (now, steps), steps
+        self._warm: tuple[float, int] | None = None
         self._save_at, self._saved_steps = now + self.settings.checkpoint.every_seconds, steps
         self._log_every = self.settings.log.every_steps or max(
             min(total // 100, 10_000), total // 2_000, 1
@@ -135,12 +136,15 @@ class Loop:
         self.record.train_return = curves.get("train/return", self.record.train_return)
 
     def _show(self) -> None:
-        record, steps, (began, first) = self.record, self.driver.steps, self._started
+        record, steps, now = self.record, self.driver.steps, time.monotonic()
         returns = {"return": record.train_return, "eval": record.eval_return}
         note = "  ".join(
             f"{name} {value:,.5g}" for name, value in returns.items() if value is not None
         )
-        self.display.show(steps, note, (steps - first) / (time.monotonic() - began))
+        rate = (steps - self._warm[1]) / (now - self._warm[0]) if self._warm else 0
+        if not self._warm and steps > self._first_step:  # the first steps may have compiled
+            self._warm = now, steps
+        self.display.show(steps, note, rate)
 
     def _score(self, episodes: int, stream: str = "evaluation") -> Score:
         record, steps = self.record, self.driver.steps
