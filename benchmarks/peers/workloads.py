@@ -42,7 +42,7 @@ def baselines_model(library, workload):
     importlib.import_module("ale_py")
     game = make_atari_env("ALE/Pong-v5", 8, seed=0, env_kwargs={"frameskip": 1})
     sizes = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1, "ent_coef": 0.01}
-    return library.PPO("CnnPolicy", VecFrameStack(game, 4), 2.5e-4, seed=0, **sizes), 12_288
+    return library.PPO("CnnPolicy", VecFrameStack(game, 4), 2.5e-4, seed=0, **sizes), 20_480
 
 
 def run_baselines(module, workload):

@@ -159,6 +159,7 @@ def _build(
     stack.enter_context(runtime.own_generators())
     stack.enter_context(user_code.files_read_once())
     settings = distributed.shared_out(settings) if ranks.count > 1 else settings
+    left_to_auto = settings.compile == "auto"
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
     settings = recipe.settings if recipe else runtime.decide(settings, None)
     stack.enter_context(runtime.threads(int(settings.threads)))
@@ -178,6 +179,9 @@ def _build(
         driver = distributed.Leader(recipe._replace(settings=built))
     else:
         driver = Learner(recipe._replace(settings=built), settings.seed)
+    spaces = recipe.task.spaces if recipe else None
+    if left_to_auto and not settings.compile and runtime.worth_compiling(settings, spaces):
+        say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
     return settings, stack.enter_context(closing(driver))
 
 

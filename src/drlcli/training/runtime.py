@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-from drlcli.base.errors import UserError, say
+from drlcli.base.errors import UserError
 from drlcli.base.processes import usable_cores
 from drlcli.envs.batch import Spaces
 from drlcli.envs.observations import picture_axes
@@ -32,13 +32,10 @@ _PRODUCT_WORTH_THREADS = 2**23
 
 def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
     """The same settings, with no `auto` among those four. Go has no `spaces`, and is heavy."""
-    shapes = [part.space.shape or () for part in spaces.observations.pictures] if spaces else []
-    sides = [min(picture_axes(shape)[1:3]) for shape in shapes]
+    sides = [min(picture_axes(shape)[1:3]) for shape in _picture_shapes(spaces)]
     widest = max((a * b for a, b in itertools.pairwise(settings.net.hidden)), default=0)
     heavy = not spaces or widest >= WIDE or max(sides, default=0) >= LARGE_PICTURE
     rows = settings.algo.update_rows(settings.env.num_envs)
-    pixels = settings.env.frame_stack * sum(map(math.prod, shapes))
-    activations = rows * (sum(settings.net.hidden) + pixels // 2)
 
     device = settings.device
     if device == "auto":
@@ -56,24 +53,29 @@ def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
         threads = min(usable_cores(), 8) if large and device == "cpu" else 1
 
     chosen = {"device": device, "precision": precision, "threads": threads}
-    return settings.model_copy(
-        update=chosen | {"compile": _compiles(settings, device, activations)}
-    )
+    return settings.model_copy(update=chosen | {"compile": _compiles(settings, device, spaces)})
 
 
-def _compiles(settings: RunSettings, device: str, activations: int) -> bool:
+def _compiles(settings: RunSettings, device: str, spaces: Spaces | None) -> bool:
     if device != "cpu":  # a CUDA graph needs no compiler, and takes a moment to make
         return bool(settings.compile)
     if settings.compile != "auto":
         if settings.compile and not has_compiler():
             raise UserError("compile=true needs a C++ compiler. Install g++, or use compile=false.")
         return settings.compile
-    planned = settings.algo.planned_updates(settings.total_steps, settings.env.num_envs)
-    planned *= 1 + activations // _ACTIVATIONS_AN_UPDATE
-    if planned >= _UPDATES_WORTH_COMPILING and not has_compiler():
-        say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
-        return False
-    return planned >= _UPDATES_WORTH_COMPILING
+    return worth_compiling(settings, spaces) and has_compiler()
+
+
+def worth_compiling(settings: RunSettings, spaces: Spaces | None) -> bool:
+    algo, envs = settings.algo, settings.env.num_envs
+    pixels = settings.env.frame_stack * sum(map(math.prod, _picture_shapes(spaces)))
+    activations = algo.update_rows(envs) * (sum(settings.net.hidden) + pixels // 2)
+    weight = 1 + activations // _ACTIVATIONS_AN_UPDATE
+    return weight * algo.planned_updates(settings.total_steps, envs) >= _UPDATES_WORTH_COMPILING
+
+
+def _picture_shapes(spaces: Spaces | None) -> list[tuple[int, ...]]:
+    return [part.space.shape or () for part in spaces.observations.pictures] if spaces else []
 
 
 def runtime_of(decided: RunSettings) -> Runtime:
