@@ -1,5 +1,7 @@
 """The processes of a distributed run. Outside one, each function here leaves things as they are."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +23,9 @@ Python, and a compiled update holds the GIL while it waits for them."""
 def join() -> None:
     """Joins the ranks that `torchrun` has started."""
     global index, count, _gradient_group
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        # On full cores, gloo's thread would push aside the one that holds its lock, and then spin.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     dist.init_process_group("gloo")
     index, count = dist.get_rank(), dist.get_world_size()
     _gradient_group = dist.new_group().group_name
