@@ -1,12 +1,15 @@
 """PPO's steps/s on HalfCheetah: one process on one thread, and two ranks on loopback.
 
 python benchmarks/two_ranks.py
+
+Two runs that share nothing, each with half of the work, show the most that the machine allows.
 """
 
 import os
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import DRL, output_of, print_header, print_row, result_of
@@ -14,23 +17,36 @@ from common import DRL, output_of, print_header, print_row, result_of
 SETTINGS = """train algo=ppo env=HalfCheetah preset=none total_steps=245760 env.num_envs=16
     algo.rollout_steps=256 algo.epochs=4 algo.minibatches=4 env.workers=0 threads=1 compile=true
     eval.episodes=0 eval.final_episodes=0"""
+HALF = "env.num_envs=8", "total_steps=122880"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
-COMMANDS = {"one process": DRL, "two ranks": [*TORCHRUN, "--nproc-per-node", "2", "-m", "drlcli"]}
+TURNS = 5
 
 
-def steps_per_second(command):
+def steps_per_second(command, *more):
     with tempfile.TemporaryDirectory() as folder:
-        output_of([*command, *SETTINGS.split(), f"hydra.run.dir={folder}"])
+        output_of([*command, *SETTINGS.split(), *more, f"hydra.run.dir={folder}"])
         return result_of(Path(folder))["steps_per_second"]
+
+
+def turn():
+    rates = {
+        "one process": steps_per_second(DRL),
+        "two ranks": steps_per_second([*TORCHRUN, "--nproc-per-node", "2", "-m", "drlcli"]),
+    }
+    with ThreadPoolExecutor(2) as pool:
+        halves = pool.map(lambda _: steps_per_second(DRL, *HALF), range(2))
+    return rates | {"two runs apart": 2 * min(halves)}
 
 
 def main():
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    _, *turns = ([steps_per_second(each) for each in COMMANDS.values()] for _ in range(4))
-    medians = [statistics.median(column) for column in zip(*turns, strict=True)]
-    print_header("", "steps/s", "ratio")
-    for name, median in zip(COMMANDS, medians, strict=True):
-        print_row(name, f"{median:,.0f}", f"{median / medians[0]:.2f}")
+    _, *turns = (turn() for _ in range(1 + TURNS))  # the first may compile
+    print_header("", "steps/s", "ratio", "range")
+    for name in turns[0]:
+        ratios = sorted(rates[name] / rates["one process"] for rates in turns)
+        rate = statistics.median(rates[name] for rates in turns)
+        spread = f"{ratios[0]:.2f}–{ratios[-1]:.2f}"
+        print_row(name, f"{rate:,.0f}", f"{statistics.median(ratios):.2f}", spread)
 
 
 if __name__ == "__main__":
