@@ -179,3 +179,10 @@ def test_a_pickle_in_the_place_of_a_saved_file_is_never_run():
         with pytest.raises(UserError, match=r"damaged|intact"):
             reader(run)
     assert not Path("ran").exists()
+
+
+def test_a_tree_too_long_for_the_metadata_is_kept():
+    tree = {"history": "x" * 101_000_000, "weights": np.arange(3)}
+    archive.save(Path("long"), tree)
+    loaded = archive.load(Path("long"))
+    assert loaded.keys() == tree.keys() and len(loaded["history"]) == 101_000_000

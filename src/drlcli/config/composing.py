@@ -118,7 +118,7 @@ class Composer:
                 elif key in ("algo", "net"):
                     told[key] = choices.option(key, value, self._folders)
                 elif key.startswith("hydra") and key not in FOLDERS:
-                    _refuse_if_ignored(key)
+                    _refuse_if_ignored(key, value)
                     # So deep a key is an entry of a mapping, such as one of a launcher's.
                     told["++" * (key.count(".") > 2) + key] = written(value)
                 elif key.isidentifier() and options(key, self._folders):
@@ -134,8 +134,8 @@ class Composer:
             tree: Any = OmegaConf.to_container(whole)
             hydra = tree["hydra"]
             for key, value in flattened(hydra, "hydra.").items():
-                if value and key != "hydra.sweeper._target_":
-                    _refuse_if_ignored(key)
+                if key != "hydra.sweeper._target_":
+                    _refuse_if_ignored(key, value)
             tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
             chosen = hydra["runtime"]["choices"]
             preset = str(chosen.get("preset")).replace("${algo}", str(chosen.get("algo")))
@@ -149,9 +149,9 @@ class Composer:
         return self._composed[tuple(told)]
 
 
-def _refuse_if_ignored(key: str) -> None:
+def _refuse_if_ignored(key: str, value: Any) -> None:
     for start, remedy in _IGNORED.items():
-        if key.startswith(start):
+        if value and key.startswith(start):
             raise UserError(f"drl does not apply {start}. {remedy}")
 
 

@@ -13,7 +13,8 @@ from drlcli.base.errors import UserError
 from drlcli.base.files import replacing
 
 FORMAT = 1
-_ARRAY = "$array"
+_ARRAY, _TREE = "$array", "$tree"
+_LONGEST_METADATA = 2**25  # safetensors takes 100 MB, with each quote escaped
 
 
 class Damaged(UserError):
@@ -33,6 +34,8 @@ def save(path: Path, tree: dict[str, Any]) -> None:
 
     text = json.dumps(without_arrays(tree, ""))
     metadata = {"format": str(FORMAT), "tree": text, "crc32": _checksum(text, arrays)}
+    if len(text) > _LONGEST_METADATA:
+        arrays[_TREE] = np.frombuffer(metadata.pop("tree").encode(), np.uint8)
     with replacing(path) as partial:
         try:
             save_file(arrays, partial, metadata)
@@ -45,7 +48,8 @@ def load(path: Path) -> dict[str, Any]:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        version, text = int(metadata["format"]), metadata["tree"]
+        version = int(metadata["format"])
+        text = arrays.pop(_TREE).tobytes().decode() if _TREE in arrays else metadata["tree"]
         intact = metadata["crc32"] == _checksum(text, arrays)
     except (SafetensorError, KeyError, ValueError, TypeError):
         intact, version = False, FORMAT
