@@ -19,7 +19,7 @@ SETTINGS = """train algo=ppo env=HalfCheetah preset=none total_steps=245760 env.
     eval.episodes=0 eval.final_episodes=0"""
 HALF = "env.num_envs=8", "total_steps=122880"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
-TURNS = 5
+TURNS = 9
 
 
 def steps_per_second(command, *more):

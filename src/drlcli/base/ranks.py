@@ -23,12 +23,21 @@ Python, and a compiled update holds the GIL while it waits for them."""
 def join() -> None:
     """Joins the ranks that `torchrun` has started."""
     global index, count, _gradient_group
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        # On full cores, gloo's thread would push aside the one that holds its lock, and then spin.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    if sys.platform == "linux":
+        _share_cores_with_gloo()
     dist.init_process_group("gloo")
     index, count = dist.get_rank(), dist.get_world_size()
     _gradient_group = dist.new_group().group_name
+
+
+def _share_cores_with_gloo() -> None:
+    if os.sched_getscheduler(0) == os.SCHED_OTHER:
+        # On full cores, gloo's thread would push aside the one that holds its lock, and then spin.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    cores = sorted(os.sched_getaffinity(0))
+    if os.environ.get("LOCAL_WORLD_SIZE") == str(len(cores)):
+        # Its threads then wake on the core that waits for them, and not behind another rank.
+        os.sched_setaffinity(0, [cores[int(os.environ["LOCAL_RANK"])]])
 
 
 class RankLost(UserError):
