@@ -12,7 +12,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from common import DRL, last_json, peer_command, print_header, print_row, result_of, timed
+
+from drlcli.training.events import read_curves
 
 _W1 = """algo=ppo env=CartPole preset=none env.num_envs=4 algo.rollout_steps=128 algo.epochs=4
     algo.minibatches=4 algo.lr=2.5e-4 algo.entropy_coef=0.01 algo.gae_lambda=0.95
@@ -47,6 +50,16 @@ WORKLOADS = {
 }
 
 
+def training_return(run):
+    """Over the last 100 episodes, as nearly as the curves tell. The peers report the same."""
+    curves = read_curves(run)
+    steps, returns = np.array([(point.step, point.value) for point in curves["train/return"]]).T
+    lengths = [point.value for point in curves["train/episode_length"]]
+    episodes = np.diff(steps, prepend=0) / lengths
+    later = episodes.sum() - episodes.cumsum()
+    return np.average(returns, weights=np.clip(100 - later, 0, episodes))
+
+
 def measure(tool, workload, cache):
     if tool != "drl":
         figures, output = timed(peer_command("workloads.py", tool, workload), cache)
@@ -54,12 +67,13 @@ def measure(tool, workload, cache):
     with tempfile.TemporaryDirectory() as folder:
         where = f"hydra.run.dir={folder}/run", f"hydra.sweep.dir={folder}/sweep", "device=cpu"
         figures, _ = timed([*DRL, "train", *WORKLOADS[workload][0].split(), *where], cache)
-        results = [result_of(path.parent) for path in Path(folder).rglob("result.json")]
-    scores = [result["eval_return"] for result in results if result["eval_return"] is not None]
-    return figures | {
-        "steps_per_second": statistics.median(result["steps_per_second"] for result in results),
-        "return": statistics.mean(scores) if scores else float("nan"),
-    }
+        runs = [path.parent for path in Path(folder).rglob("result.json")]
+        results = [result_of(run) for run in runs]
+        figures["training"] = statistics.mean(map(training_return, runs))
+    figures["steps_per_second"] = statistics.median(each["steps_per_second"] for each in results)
+    if results[0]["eval_return"] is not None:
+        figures["final"] = statistics.mean(each["eval_return"] for each in results)
+    return figures
 
 
 def main():
@@ -68,7 +82,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peers", nargs="*", default=["sb3", "sbx", "rejax", "torchrl"])
     options = parser.parse_args()
-    print_header("work", "tool", "warm s", "range", "cold s", "× drl", "steps/s", "MB", "return")
+    times, returns = ("warm s", "range", "cold s", "× drl"), ("training", "final")
+    print_header("work", "tool", *times, "steps/s", "MB", *returns)
     for workload in options.workloads:
         tools = ["drl", *(peer for peer in WORKLOADS[workload][1] if peer in options.peers)]
         with tempfile.TemporaryDirectory() as folder:
@@ -93,7 +108,7 @@ def main():
                 f"{median['seconds'] / ours:.2f}",
                 f"{median['steps_per_second']:,.0f}",
                 f"{median['memory']:.0f}",
-                f"{median['return']:.0f}",
+                *(f"{median[kind]:.0f}" if kind in median else "" for kind in returns),
             )
 
 

@@ -41,12 +41,14 @@ def turn():
 def main():
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     _, *turns = (turn() for _ in range(1 + TURNS))  # the first may compile
-    print_header("", "steps/s", "ratio", "range")
+    print_header("", "steps/s", "ratio", "range", "best steps/s", "ratio of the bests")
+    alone = [rates["one process"] for rates in turns]
     for name in turns[0]:
-        ratios = sorted(rates[name] / rates["one process"] for rates in turns)
-        rate = statistics.median(rates[name] for rates in turns)
-        spread = f"{ratios[0]:.2f}–{ratios[-1]:.2f}"
-        print_row(name, f"{rate:,.0f}", f"{statistics.median(ratios):.2f}", spread)
+        own = [rates[name] for rates in turns]
+        ratios = sorted(a / b for a, b in zip(own, alone, strict=True))
+        usual = f"{statistics.median(own):,.0f}", f"{statistics.median(ratios):.2f}"
+        best = f"{max(own):,.0f}", f"{max(own) / max(alone):.2f}"
+        print_row(name, *usual, f"{ratios[0]:.2f}–{ratios[-1]:.2f}", *best)
 
 
 if __name__ == "__main__":

@@ -97,4 +97,5 @@ if __name__ == "__main__":
         steps, seconds, score = importlib.import_module("torchrl_workloads").run(name)
     else:
         steps, seconds, score = run_baselines({"sb3": "stable_baselines3"}.get(peer, peer), name)
-    print(json.dumps({"steps_per_second": steps / seconds, "return": float(score)}))
+    kind = "final" if peer == "rejax" else "training"
+    print(json.dumps({"steps_per_second": steps / seconds, kind: float(score)}))
