@@ -12,7 +12,7 @@ from toy_envs import Fragile, Noisy, Toy, named
 from toy_runs import opened, task_of
 
 from drlcli import UserError
-from drlcli.base.processes import WorkerError
+from drlcli.base.processes import Worker, WorkerError
 from drlcli.envs import task
 
 
@@ -27,6 +27,18 @@ def test_workers_give_the_same_run(algo):
     assert support.same_weights(here, apart)
     ours, theirs = support.curves(here), support.curves(apart)
     assert {tag for tag in ours if ours[tag] != theirs[tag]} == {"info/pid", "info/pid_per_step"}
+
+
+def test_a_long_evaluation_takes_workers_and_scores_the_same(monkeypatch):
+    started, start = [], Worker._start
+    monkeypatch.setattr(Worker, "_start", lambda *given: started.append(1) or start(*given))
+    settings = f"env={named('Noisy')}", "env.num_envs=3", "env.workers=1", "eval.episodes=0"
+    runs = []
+    for long in (1e9, 0):
+        monkeypatch.setattr(task, "_LEAST_SECONDS_OF_STEPPING", long)
+        runs.append(support.train("ppo", *settings, "eval.final_episodes=5"))
+    assert len(started) == 1 + 2
+    assert runs[0].result["eval_return"] == runs[1].result["eval_return"] is not None
 
 
 def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatch):
@@ -50,7 +62,14 @@ def test_a_worker_that_dies_is_reported():
 
 @pytest.mark.parametrize(
     ("seconds", "cores", "count", "workers"),
-    [(1e-5, 4, 8, 0), (1e-3, 1, 8, 0), (1e-3, 4, 1, 0), (1e-3, 2, 8, 1), (1e-3, 4, 8, 3)],
+    [
+        (1e-5, 4, 8, 0),
+        (1e-3, 1, 8, 0),
+        (1e-3, 4, 1, 0),
+        (1e-3, 2, 8, 1),
+        (1e-3, 4, 8, 3),
+        (1e-5, 64, 64, 4),  # more would spend longer on messages than they save
+    ],
 )
 def test_auto_takes_workers_only_where_they_pay(monkeypatch, seconds, cores, count, workers):
     clock = iter(np.arange(100) * seconds)
@@ -71,7 +90,7 @@ def test_a_factory_that_cannot_be_sent_stays_here(monkeypatch):
             return Toy()
 
     monkeypatch.setattr(task, "usable_cores", lambda: 2)
-    monkeypatch.setattr(task, "_LEAST_SECONDS_FOR_A_WORKER", 1e-12)
+    monkeypatch.setattr(task, "_SECONDS_A_ROUND_TRIP", 1e-12)
     with opened(env, 2, workers="auto") as envs:
         assert pids(envs) == {os.getpid()}
     with pytest.raises(UserError, match=r"env\.workers=0"):

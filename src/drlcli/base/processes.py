@@ -6,18 +6,22 @@ and end when their parent does, however it ends.
 
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 import cloudpickle
 
 from drlcli.base.errors import UserError
+
+_SECONDS_AWAKE = 1e-3
 
 
 class WorkerDied(UserError):
@@ -56,7 +60,7 @@ class Worker:
 
     def receive(self) -> Any:
         try:
-            answer, error = pickle.load(self._answers)
+            answer, error = _next_message(self._answers)
         except (EOFError, pickle.UnpicklingError):
             code = self._process.wait()
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
@@ -110,7 +114,7 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
     served: Any = None
     with suppress(EOFError, BrokenPipeError):
         while True:
-            method, args = pickle.load(calls)
+            method, args = _next_message(calls)
             answer: tuple[Any, Exception | None]
             try:
                 served = pickle.loads(recipe)() if served is None else served
@@ -125,6 +129,15 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
         served.close()
     sys.stdout.flush()
     os._exit(0)
+
+
+def _next_message(pipe: BinaryIO) -> Any:
+    """Stays awake for a moment first: a core that has gone idle is slow to wake, and then cold."""
+    arrivals, deadline = select.poll(), time.perf_counter() + _SECONDS_AWAKE
+    arrivals.register(pipe, select.POLLIN)
+    while not arrivals.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
+    return pickle.load(pipe)
 
 
 def _exit_with_parent(lifeline_fd: int) -> None:

@@ -22,12 +22,10 @@ from drlcli.envs.batch import Envs, Frame, Spaces
 from drlcli.envs.building import Blueprint, Wrap, layers
 from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_step
 
-# A round trip to a worker takes about 0.1 ms; its share of a step has to outweigh that.
-_LEAST_SECONDS_FOR_A_WORKER = 300e-6
-# A worker takes a second or two to start, so the whole run's steps have to outweigh that.
-_LEAST_SECONDS_OF_STEPPING = 5.0
+_SECONDS_A_ROUND_TRIP = 60e-6
 # torch's idle threads spin for milliseconds. On two cores they hold the one that a worker needs.
-_LEAST_SECONDS_BESIDE_THREADS = 10e-3
+_SECONDS_A_CROWDED_TRIP = 5e-3
+_LEAST_SECONDS_OF_STEPPING = 5.0  # a worker takes a second or two to start
 _OWN_SECONDS_A_STEP = 15e-6  # to seed, check and pack it, which a worker also does
 TRIAL_STEPS = 7
 
@@ -44,7 +42,7 @@ class Task:
             self.spaces = Spaces.of(*layout, masked=False)
             masked, self._step_seconds = self._try_out(env)
             self.spaces = Spaces.of(*layout, masked=masked)
-            self._time_limit = env.spec.max_episode_steps if env.spec else None
+            self.time_limit = env.spec.max_episode_steps if env.spec else None
             self.has_time_limit = any(isinstance(each, TimeLimit) for each in layers(env))
         changed = settings.kwargs or settings.wrappers or settings.frame_stack > 1
         self._classic = (
@@ -82,19 +80,23 @@ class Task:
 
         With `alone`, it starts no processes. `threads` choose the actions between steps.
         """
-        if self._classic and self._time_limit:
+        if self._classic and self.time_limit:
             return classic.ClassicEnvs(
-                self._classic, self._time_limit, self.spaces, count, seed, first
+                self._classic, self.time_limit, self.spaces, count, seed, first
             )
         workers = 0 if alone else self._workers(count, steps, threads)
         return GymnasiumEnvs(self.blueprint, self.spaces, count, seed, first, workers, info_keys)
 
+    def takes_long(self, steps: float) -> bool:
+        """Whether so many steps repay the start of a worker."""
+        return steps * self._step_seconds >= _LEAST_SECONDS_OF_STEPPING
+
     def _workers(self, count: int, steps: float, threads: int = 1) -> int:
         asked = self.blueprint.settings.workers
         crowded = threads >= usable_cores() == 2
-        least = _LEAST_SECONDS_BESIDE_THREADS if crowded else _LEAST_SECONDS_FOR_A_WORKER
-        worthwhile = int(count * self._step_seconds / least)
-        worthwhile *= steps * self._step_seconds >= _LEAST_SECONDS_OF_STEPPING
+        trip = _SECONDS_A_CROWDED_TRIP if crowded else _SECONDS_A_ROUND_TRIP
+        # n processes take work / n + trip × (n − 1), which is least at n = √(work / trip).
+        worthwhile = int(math.sqrt(count * self._step_seconds / trip)) * self.takes_long(steps)
         wanted = min(usable_cores(), worthwhile) - 1 if asked == "auto" else asked
         if min(wanted, count - 1) <= 0:
             return 0

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from drlcli.base.errors import say
 from drlcli.envs.task import Task
@@ -38,15 +39,21 @@ class Evaluator:
         self._task = task.limited_to(cap) if self._cap else task
         self._model, self._runtime = model, runtime.without_builds()
         self.is_cheap = task.compiled
+        self._likely_length: float = task.time_limit or cap
 
     def __call__(
         self, episodes: int, seed: int, on_progress: Callable[[], None] = lambda: None
     ) -> Score:
-        count = min(episodes, self._task.blueprint.settings.num_envs, _MOST_ENVS)
-        with own_generators(), closing(self._task.open(count, seed, alone=True)) as envs:
+        task = self._task
+        count = min(episodes, task.blueprint.settings.num_envs, _MOST_ENVS)
+        alone = not task.takes_long(episodes * self._likely_length)
+        with (
+            own_generators(),
+            closing(task.open(count, seed, alone=alone, threads=torch.get_num_threads())) as envs,
+        ):
             collector = Collector(envs, Actor(self._model, count, seed, 1.0, self._runtime))
             collector.quota[:] = quotas(episodes, count)
-            buffer = collector.allocate(1024 if self._task.compiled else 32)
+            buffer = collector.allocate(1024 if task.compiled else 32)
             returns, so_far, capped = [], np.zeros(count), 0
             while collector.quota.any():
                 steps = collector.collect(buffer, explore=0.0)
@@ -54,6 +61,7 @@ class Evaluator:
                 returns.append(totals[steps.terminated | steps.truncated])
                 capped += int((steps.age[steps.truncated] + 1 == self._cap).sum())
                 on_progress()
+        self._likely_length = collector.steps / episodes
         if capped:
             say(
                 f"{capped} of {episodes} evaluation episodes were cut at {self._cap:,} steps, as "
