@@ -25,7 +25,7 @@ from drlcli.envs.instance import MASK_KEY, seed_globals, unpack_reset, unpack_st
 _SECONDS_A_ROUND_TRIP = 60e-6
 # torch's idle threads spin for milliseconds. On two cores they hold the one that a worker needs.
 _SECONDS_A_CROWDED_TRIP = 5e-3
-_LEAST_SECONDS_OF_STEPPING = 5.0  # a worker takes a second or two to start
+_LEAST_SECONDS_OF_STEPPING = 2.0  # a worker takes 0.3 s to start, and more if it imports torch
 _OWN_SECONDS_A_STEP = 15e-6  # to seed, check and pack it, which a worker also does
 TRIAL_STEPS = 7
 
