@@ -41,14 +41,13 @@ def turn():
 def main():
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     _, *turns = (turn() for _ in range(1 + TURNS))  # the first may compile
-    print_header("", "steps/s", "ratio", "range", "best steps/s", "ratio of the bests")
+    print_header("", "steps/s", "ratio", "range")
     alone = [rates["one process"] for rates in turns]
     for name in turns[0]:
         own = [rates[name] for rates in turns]
         ratios = sorted(a / b for a, b in zip(own, alone, strict=True))
         usual = f"{statistics.median(own):,.0f}", f"{statistics.median(ratios):.2f}"
-        best = f"{max(own):,.0f}", f"{max(own) / max(alone):.2f}"
-        print_row(name, *usual, f"{ratios[0]:.2f}–{ratios[-1]:.2f}", *best)
+        print_row(name, *usual, f"{ratios[0]:.2f}–{ratios[-1]:.2f}")
 
 
 if __name__ == "__main__":
