@@ -1,8 +1,10 @@
 """Environments in worker processes."""
 
 import os
+import pickle
 import threading
 import time
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -12,6 +14,7 @@ from toy_envs import Fragile, Noisy, Toy, named
 from toy_runs import opened, task_of
 
 from drlcli import UserError
+from drlcli.base import processes
 from drlcli.base.processes import Worker, WorkerError
 from drlcli.envs import task
 
@@ -46,6 +49,22 @@ def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatc
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     with opened("here", 2) as alone, opened("here", 2, workers=1) as shared:
         assert len(pids(shared)) == 2 and np.array_equal(alone.obs, shared.obs)
+
+
+@pytest.mark.parametrize(("seconds_away", "yields"), [(6e-5, [17, 17]), (3e-3, [1, 0])])
+def test_a_wait_stays_awake_only_on_a_core_of_its_own(monkeypatch, seconds_away, yields):
+    away, counted = [], []
+    monkeypatch.setattr(processes, "time", SimpleNamespace(perf_counter=lambda: sum(away)))
+    monkeypatch.setattr(os, "sched_yield", lambda: away.append(seconds_away))
+    reading, writing = os.pipe()
+    inbox = processes._Inbox(reading)
+    with inbox.pipe, open(writing, "wb", buffering=0) as sender:
+        sender.write(pickle.dumps("early") + pickle.dumps("one") + pickle.dumps("two"))
+        assert inbox.take() == "early" and not away  # the rest is now buffered, so the pipe is bare
+        for message in ("one", "two"):
+            assert inbox.take() == message
+            counted.append(len(away) - sum(counted))
+    assert counted == yields
 
 
 def test_a_crash_shows_the_users_own_traceback():

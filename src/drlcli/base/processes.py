@@ -15,13 +15,15 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 import cloudpickle
 
 from drlcli.base.errors import UserError
 
 _SECONDS_AWAKE = 1e-3
+_SECONDS_OF_ANOTHERS_TURN = 1e-4
+_ASLEEP_TO_LOST = 50
 
 
 class WorkerDied(UserError):
@@ -30,6 +32,24 @@ class WorkerDied(UserError):
 
 class WorkerError(Exception):
     """An exception in a worker. Its message is the worker's traceback."""
+
+
+class _Inbox:
+    """Waits awake for a moment first: a core that has gone idle is slow to wake, and then cold."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.pipe, self._arrivals = os.fdopen(descriptor, "rb"), select.poll()
+        self._arrivals.register(descriptor, select.POLLIN)
+        self._sleeps_until = 0.0
+
+    def take(self) -> Any:
+        began = now = time.perf_counter()
+        while self._sleeps_until <= now < began + _SECONDS_AWAKE and not self._arrivals.poll(0):
+            os.sched_yield()
+            before, now = now, time.perf_counter()
+            if now - before > _SECONDS_OF_ANOTHERS_TURN:  # on a busy core, a sleeper is back sooner
+                self._sleeps_until = now + _ASLEEP_TO_LOST * (now - before)
+        return pickle.load(self.pipe)
 
 
 class Worker:
@@ -44,7 +64,7 @@ class Worker:
         self._process = self._start(theirs)
         for descriptor in theirs:
             os.close(descriptor)
-        self._calls, self._answers = os.fdopen(our_calls, "wb"), os.fdopen(our_answers, "rb")
+        self._calls, self._answers = os.fdopen(our_calls, "wb"), _Inbox(our_answers)
         self._write(pickle.dumps(cloudpickle.dumps(build)))
 
     @property
@@ -53,14 +73,14 @@ class Worker:
 
     def fileno(self) -> int:
         """Lets `select` wait for several workers at once."""
-        return self._answers.fileno()
+        return self._answers.pipe.fileno()
 
     def send(self, method: str, *args: Any) -> None:
         self._write(pickle.dumps((method, args)))
 
     def receive(self) -> Any:
         try:
-            answer, error = _next_message(self._answers)
+            answer, error = self._answers.take()
         except (EOFError, pickle.UnpicklingError):
             code = self._process.wait()
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
@@ -74,7 +94,7 @@ class Worker:
 
     def close(self) -> None:
         """Lets an idle worker close its object; a busy one is ended."""
-        for pipe in (self._calls, self._answers):
+        for pipe in (self._calls, self._answers.pipe):
             with suppress(BrokenPipeError):
                 pipe.close()
         with suppress(subprocess.TimeoutExpired):
@@ -109,12 +129,12 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
     for descriptor in (calls_fd, answers_fd, lifeline_fd):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with_parent, args=(lifeline_fd,), daemon=True).start()
-    calls, answers = os.fdopen(calls_fd, "rb"), os.fdopen(answers_fd, "wb")
-    recipe = pickle.load(calls)
+    calls, answers = _Inbox(calls_fd), os.fdopen(answers_fd, "wb")
+    recipe = calls.take()
     served: Any = None
     with suppress(EOFError, BrokenPipeError):
         while True:
-            method, args = _next_message(calls)
+            method, args = calls.take()
             answer: tuple[Any, Exception | None]
             try:
                 served = pickle.loads(recipe)() if served is None else served
@@ -129,15 +149,6 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
         served.close()
     sys.stdout.flush()
     os._exit(0)
-
-
-def _next_message(pipe: BinaryIO) -> Any:
-    """Stays awake for a moment first: a core that has gone idle is slow to wake, and then cold."""
-    arrivals, deadline = select.poll(), time.perf_counter() + _SECONDS_AWAKE
-    arrivals.register(pipe, select.POLLIN)
-    while not arrivals.poll(0) and time.perf_counter() < deadline:
-        os.sched_yield()
-    return pickle.load(pipe)
 
 
 def _exit_with_parent(lifeline_fd: int) -> None:
