@@ -58,7 +58,7 @@ def test_a_wait_stays_awake_only_on_a_core_of_its_own(monkeypatch, seconds_away,
     monkeypatch.setattr(os, "sched_yield", lambda: away.append(seconds_away))
     reading, writing = os.pipe()
     inbox = processes._Inbox(reading)
-    with inbox.pipe, open(writing, "wb", buffering=0) as sender:
+    with inbox.pipe, os.fdopen(writing, "wb", buffering=0) as sender:
         sender.write(pickle.dumps("early") + pickle.dumps("one") + pickle.dumps("two"))
         assert inbox.take() == "early" and not away  # the rest is now buffered, so the pipe is bare
         for message in ("one", "two"):
