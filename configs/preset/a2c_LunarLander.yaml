@@ -1,13 +1,14 @@
 # @package _global_
-# Short rollouts settle for hovering.
 algo:
-  gamma: 0.999
-  rollout_steps: 128
-  alpha: [2e-2, 0]
-  beta: [1e-2, 0]
-  gae_lambda: 0.98
-  entropy_coef: 0.003
-  normalize_advantages: true
+  gamma: 0.995
+  rollout_steps: 16
+  optimizer: muon
+  lr: [3e-3, 0]
+  alpha: [3e-3, 0]
+  gae_lambda: 0.95
+  entropy_coef: 0.0
+net:
+  activation: relu
 env:
   num_envs: 8
 total_steps: 500_000
