@@ -72,7 +72,7 @@ def is_running(pid):
     """An orphan that has ended stays a zombie where nothing reaps it, as in some containers."""
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         return False
 
 

@@ -1,9 +1,12 @@
 """What most tests need: a small run, in this process or through the installed command."""
 
+import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
+import pytest
 
 import drlcli
 from drlcli.training.events import read_curves
@@ -22,6 +25,24 @@ _SMALL = {
     "sac": [*_OFF_POLICY, "algo.train_every=4"],
     "td3": [*_OFF_POLICY, "algo.train_every=4"],
 }
+
+_OPTIONAL = {
+    "Box2D": (r"LunarLander|BipedalWalker|CarRacing", "it is built with swig and a C++ compiler"),
+    "ale_py": (r"(?i)ALE/|\bpong", "it has no build for Python 3.15"),
+}
+
+
+def lacking(*words):
+    """Why these settings cannot run here, if they name a suite that `make test` may lack."""
+    for module, (names, why) in _OPTIONAL.items():
+        if re.search(names, " ".join(words)) and not find_spec(module):
+            return f"{module} is not installed: {why}"
+    return None
+
+
+def needs(*words):
+    if reason := lacking(*words):
+        pytest.skip(reason)
 
 
 def small(algo, *overrides):

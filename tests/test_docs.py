@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from go_support import train_go, write_records
+from support import lacking, needs
 
 from drlcli.cli.main import main
 
@@ -76,8 +77,10 @@ def test_a_pages_commands_run_in_order(page, monkeypatch):
     for words in commands_in(page):
         typed = b"genmove b\n" if words[0] == "gtp" else b"quit\n"
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed)))
-        if words[1:2] != ["tests/stored/settings.yaml"]:  # which is never to be run again
+        stored = words[1:2] == ["tests/stored/settings.yaml"]  # which is never to be run again
+        if not stored and not lacking(*words):
             assert main(shrunk(words)) == 0, words
+    needs(*(word for words in commands_in(page) for word in words))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,7 +14,6 @@ import drlcli
 from drlcli.envs.parts import dotted, leaves, pick
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
 
 ROWS = 40
 FAR = Box(500, 504, (3,), np.float64)
@@ -67,7 +66,7 @@ def assert_same_actions(policy, path):
     for stack, mask in zip(stacks, masks, strict=True):
         policy.reset()
         expected.append([policy.act(obs, mask) for obs in stack][-1])
-    session = onnxruntime.InferenceSession(path)
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
     for at, part in leaves(policy.action_space):
         name, wanted = dotted(("action", *at)), np.array([pick(each, at) for each in expected])
         (batch,) = session.run([name], inputs)

@@ -19,6 +19,7 @@ from drlcli.training.checkpoints import Checkpoints
     [("dqn", "LunarLander"), ("td3", "BipedalWalker-v3"), ("ppo", "MinAtar/Breakout-v1")],
 )
 def test_it_trains_and_its_policy_acts(algo, env):
+    support.needs(env)
     run = support.train(algo, f"env={env}", "total_steps=64", "env.max_episode_steps=20")
     policy = run.policy
     assert np.isfinite(run.eval_return)
@@ -41,15 +42,18 @@ def test_mujoco_steps_as_gymnasiums_does():
 
 
 def test_a_games_name_means_the_same_each_time():
+    support.needs("Pong")
     names = [resolve(name, ".") for name in ("pong", "pong", "PongNoFrameskip-v4", "blackjack")]
     assert names == ["ALE/Pong-v5", "ALE/Pong-v5", "PongNoFrameskip-v4", "Blackjack-v1"]
 
 
 def test_an_atari_game_in_which_one_cannot_wait():
+    support.needs("ALE/")
     assert task_of("ALE/Backgammon-v5").spaces.actions.logits == 3
 
 
 def test_atari_logs_raw_scores_and_stores_each_frame_once():
+    support.needs("ALE/")
     arguments = "env=ALE/SpaceInvaders-v5", "env.num_envs=1", "env.max_episode_steps=200"
     warm_up = "total_steps=200", "algo.learning_starts=196", "algo.batch_size=2"
     run = support.train("dqn", *arguments, *warm_up, "eval.final_episodes=0", "threads=1")

@@ -127,7 +127,7 @@ def test_a_joint_distribution_agrees_with_torchs(seed):
     log_prob = sum(factor.log_prob(part) for factor, part in zip(theirs[0], parts, strict=True))
     torch.testing.assert_close(ours[0].log_prob(torch.column_stack(parts)), log_prob)
     torch.testing.assert_close(ours[0].entropy(), sum(factor.entropy() for factor in theirs[0]))
-    kl = sum(map(distributions.kl_divergence, *theirs))
+    kl = sum(map(distributions.kl_divergence, *theirs, strict=True))
     torch.testing.assert_close(ours[0].kl(ours[1]), kl, rtol=1e-4, atol=1e-5)
 
 

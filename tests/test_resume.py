@@ -120,7 +120,7 @@ def test_a_step_size_is_applied_and_recorded(halfway):
     shutil.copy(halfway / "policy.safetensors", "before")
     drlcli.resume(halfway, "algo.lr=0")
     now, before = (drlcli.load(path).model.parameters() for path in (halfway, "before"))
-    assert all(map(torch.equal, now, before))
+    assert all(map(torch.equal, now, before, strict=True))
     assert config(halfway)["algo"]["beta"] == 0
 
 

@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 from stopping import assert_same_run, crash, newest_state, stopped, terminate
-from support import ONE_PROCESS, curves, small
+from support import ONE_PROCESS, curves, lacking, needs, small
 from troubled_envs import Curriculum, Dropping, Hoarding, Outside, named
 
 import drlcli
@@ -16,13 +15,13 @@ WRAPPING = ["algo.buffer_size=100"]
 GYMNASIUM = ["env.backend=gymnasium"]
 
 
-def case(algo, env, *more, steps=320, extra=None):
+def case(algo, env, *more, steps=320):
     """Stopped after three fifths, well after a checkpoint and between the points of its curves."""
     times = {"eval.every_steps": 0.3, "checkpoint.every_steps": 0.45, "log.every_steps": 0.125}
     every = [f"{key}={round(share * steps)}" for key, share in times.items()]
     limit = [] if "MinAtar" in env else ["env.max_episode_steps=21"]
     arguments = small(algo, f"env={env}", f"total_steps={steps}", *SCHEDULE, *every, *limit, *more)
-    return {"arguments": arguments, "at": 0.6 * steps, "extra": extra}
+    return {"arguments": arguments, "at": 0.6 * steps}
 
 
 def classic(algo, *more):
@@ -45,9 +44,9 @@ CASES = {
     "curriculum": case("ppo", named(Curriculum), *OWN, steps=2560),
     "growing-state": case("ppo", named(Hoarding), *OWN, steps=2560),
     "stateful-wrapper": case("ppo", "CartPole", "env.wrappers=NormalizeReward", *OWN, steps=2560),
-    "box2d": case("ppo", "BipedalWalker", *OWN, steps=2560, extra="Box2D"),
-    "mujoco": case("ppo", "Hopper", *OWN, steps=2560, extra="mujoco"),
-    "minatar": case("ppo", "MinAtar/Breakout", *OWN, steps=2560, extra="minatar"),
+    "box2d": case("ppo", "BipedalWalker", *OWN, steps=2560),
+    "mujoco": case("ppo", "Hopper", *OWN, steps=2560),
+    "minatar": case("ppo", "MinAtar/Breakout", *OWN, steps=2560),
     "atari": case(
         "dqn",
         "Pong",
@@ -55,10 +54,8 @@ CASES = {
         "algo.train_every=16",
         "threads=1",
         steps=160,
-        extra="ale_py",
     ),
 }
-CASES = {name: each for name, each in CASES.items() if find_spec(each["extra"] or "drlcli")}
 STOPS = [(name, "crash") for name in CASES] + [
     (name, "signal") for name in ("ppo_kl-compiled-env", "sac-gymnasium", "curriculum")
 ]
@@ -86,6 +83,7 @@ def resumed(tmp_path_factory):
             {"crash": crash, "signal": terminate}[how],
         )
         for name, how in STOPS
+        if not lacking(*CASES[name]["arguments"])
     ]
     subprocess.run([sys.executable, "-c", RESUME_EACH, *folders], check=True, cwd=root)
     return root
@@ -93,6 +91,7 @@ def resumed(tmp_path_factory):
 
 @pytest.mark.parametrize(("name", "how"), STOPS)
 def test_a_resumed_run_is_the_unbroken_run(resumed, name, how):
+    needs(*CASES[name]["arguments"])
     folder = resumed / f"{name}-{how}"
     said = (folder / "said.txt").read_text()
     assert "Resuming at step" in said

@@ -3,8 +3,6 @@
 Each function imports what it needs when it is called, so that `drl --help` stays quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path

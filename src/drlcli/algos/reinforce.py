@@ -1,6 +1,6 @@
 """REINFORCE (Williams 1992): the policy gradient from whole episodes."""
 
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -15,8 +15,6 @@ from drlcli.maths.returns import discounted_sums, leave_one_out_means
 from drlcli.nets.model import Design
 from drlcli.nets.optimizer import descend
 
-Array = TypeVar("Array")
-
 
 class ReinforceSettings(PolicyGradientSettings):
     episodes: Count
@@ -30,7 +28,7 @@ class ReinforceSettings(PolicyGradientSettings):
         return 0  # they are few, and their size varies, so compiling would not pay
 
 
-class Credited(NamedTuple, Generic[Array]):
+class Credited[Array](NamedTuple):
     obs: Array
     action: Array
     weight: Array

@@ -5,6 +5,10 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 
+_EXTRAS_NEED = {"box2d": ", which is built with your system's swig and C++ compiler"}
+if sys.version_info >= (3, 15):
+    _EXTRAS_NEED["atari"] = ". If ale-py has no build for this Python, use Python 3.14"
+
 
 class UserError(Exception):
     """Its message names the cause and the remedy."""
@@ -30,7 +34,8 @@ def diverged(what: str) -> NotFinite:
 def missing_extra(purpose: str, extra: str) -> UserError:
     # With this very Python, so that pip finds drl installed and looks for it nowhere else.
     install = shlex.join([sys.executable, "-m", "pip", "install", f"drlcli[{extra}]"])
-    return UserError(f"{purpose} needs the '{extra}' extra. Run: {install}")
+    condition = _EXTRAS_NEED.get(extra, "")
+    return UserError(f"{purpose} needs the '{extra}' extra{condition}. Run: {install}")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
@@ -14,7 +14,6 @@ from numba.core.runtime import rtsys
 from drlcli.base.cache import cache_dir
 from drlcli.base.errors import say
 
-Function = TypeVar("Function", bound=Callable[..., object])
 _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # unused, and slow to compile
 
 
@@ -52,7 +51,7 @@ class _Cache(FunctionCache):
         return self._load_overload(sig, target_context)
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., object]](function: Function, **options: Any) -> Function:
     config = vars(numba.config)
     before, config["CACHE_DIR"] = config["CACHE_DIR"], _kernel_cache()
     try:
@@ -63,15 +62,15 @@ def _compile(function: Function, **options: Any) -> Function:
         config["CACHE_DIR"] = before
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """It may not allocate. It then needs no reference counts, which cost more than its loops."""
     return _compile(function, _nrt=False)
 
 
-def allocating_kernel(function: Function) -> Function:
+def allocating_kernel[Function: Callable[..., object]](function: Function) -> Function:
     return _compile(function)
 
 
-def vector_kernel(function: Function) -> Function:
+def vector_kernel[Function: Callable[..., object]](function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN still propagates."""
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})

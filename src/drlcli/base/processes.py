@@ -81,7 +81,7 @@ class Worker:
     def receive(self) -> Any:
         try:
             answer, error = self._answers.take()
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             code = self._process.wait()
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
             raise WorkerDied(
@@ -157,4 +157,4 @@ def _exit_with_parent(lifeline_fd: int) -> None:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

@@ -27,7 +27,9 @@ def join() -> None:
         _share_cores_with_gloo()
     dist.init_process_group("gloo")
     index, count = dist.get_rank(), dist.get_world_size()
-    _gradient_group = dist.new_group().group_name
+    group = dist.new_group()
+    assert isinstance(group, dist.ProcessGroup)  # every rank is a member
+    _gradient_group = group.group_name
 
 
 def _share_cores_with_gloo() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-State = dict[str, Any]
+type State = dict[str, Any]
 
 
 def export_state(thing: Any) -> Any:

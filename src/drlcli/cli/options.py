@@ -5,13 +5,10 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from drlcli.base.errors import UserError
 from drlcli.base.fields import Settings
 from drlcli.config.validation import described, validated
-
-Options = TypeVar("Options", bound=Settings)
 
 
 def split(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
@@ -40,7 +37,7 @@ def one_path(paths: list[Path], usage: str) -> Path:
     return paths[0]
 
 
-def parse(model: type[Options], words: Iterable[str]) -> Options:
+def parse[Options: Settings](model: type[Options], words: Iterable[str]) -> Options:
     pairs = (word.lstrip("+").partition("=") for word in words)
     return validated(model, {key: value for key, _, value in pairs})
 

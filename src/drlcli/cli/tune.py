@@ -3,8 +3,6 @@ typed value fixes a key, and key=a,b,c searches those choices. The best trial is
 fresh seeds, beside the starting settings, and written to best.yaml. `drl resume DIR` goes on with
 a search, and takes trials= and seconds=."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
 from importlib.util import find_spec

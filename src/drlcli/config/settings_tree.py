@@ -11,7 +11,7 @@ from drlcli.config.overrides import EPSILON, Override
 from drlcli.config.validation import described, validated
 from drlcli.training.settings import RunSettings
 
-Tree = dict[str, Any]
+type Tree = dict[str, Any]
 
 
 def overridden(tree: Tree, overrides: Sequence[Override]) -> Tree:

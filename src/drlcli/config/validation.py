@@ -1,17 +1,15 @@
 """From a plain tree to frozen settings, or to one message that says what is wrong."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from drlcli.base.errors import UserError, did_you_mean
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def validated(
+def validated[Model: BaseModel](
     model: type[Model], tree: Any, prefix: str = "", also_known: tuple[str, ...] = ()
 ) -> Model:
     try:

@@ -84,7 +84,7 @@ class Actions:
             if isinstance(mask, Mapping) or isinstance(self.space, spaces.Tuple | spaces.Dict):
                 mask = self._masks_in_order(mask)
             legal = np.concatenate([[], *_flattened(mask)]) != 0
-        except (KeyError, IndexError, TypeError, ValueError):
+        except KeyError, IndexError, TypeError, ValueError:
             legal = np.zeros(0, bool)
         if len(legal) != self.logits:
             raise UserError(

@@ -20,7 +20,7 @@ class Spaces:
     @classmethod
     def of(
         cls, observed: Any, acted: Any, drop: Sequence[str], frames: int, masked: bool
-    ) -> "Spaces":
+    ) -> Spaces:
         actions = Actions(acted)
         return cls(Observations(observed, drop, frames, actions.logits * masked), actions)
 
@@ -34,7 +34,7 @@ class Spaces:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Spaces":
+    def from_json(cls, saved: dict[str, Any]) -> Spaces:
         observed, acted = from_json(saved["observation"]), from_json(saved["action"])
         return cls.of(observed, acted, saved["drop"], saved["frames"], saved["masked"])
 

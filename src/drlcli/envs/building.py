@@ -1,5 +1,6 @@
 """Building one Gymnasium environment from its settings."""
 
+import copy
 import dataclasses
 import inspect
 import weakref
@@ -17,8 +18,8 @@ from drlcli.envs.settings import EnvSettings
 FACTORY_ID = "factory"
 """Stands in the settings for a factory that was passed from Python."""
 
-Wrap = Callable[[Env[Any, Any]], Env[Any, Any]]
-_handed_out: "weakref.WeakValueDictionary[int, Env[Any, Any]]" = weakref.WeakValueDictionary()
+type Wrap = Callable[[Env[Any, Any]], Env[Any, Any]]
+_handed_out: weakref.WeakValueDictionary[int, Env[Any, Any]] = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Blueprint:
     """Wrappers of our own, which go round the user's."""
     renders: bool = False
 
-    def pinned(self) -> "Blueprint":
+    def pinned(self) -> Blueprint:
         """With the id looked up, since a worker would not know one registered in this process."""
         if self.factory:
             return self
@@ -42,7 +43,7 @@ class Blueprint:
                 "env=, or name where it is defined: env=path/to/file.py:Name."
             )
         env_id = registry.resolve(self.settings.id, self.settings.import_path)
-        return dataclasses.replace(self, spec=registry.spec_of(env_id))
+        return copy.replace(self, spec=registry.spec_of(env_id))
 
     def build(self) -> Env[Any, Any]:
         """Call `pinned` first."""

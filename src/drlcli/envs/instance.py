@@ -161,7 +161,7 @@ def unpack_step(answer: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = answer
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         info = info or {}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(
             "The environment's step() must return (observation, reward, terminated, truncated, "
             "info), with one number as the reward."
@@ -174,5 +174,5 @@ def unpack_step(answer: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
 def _figure(info: dict[str, Any], key: str) -> float:
     try:
         return float(np.mean(info.get(key, math.nan)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"log.info: info['{key}'] is {info[key]!r}, not a number.") from None

@@ -17,7 +17,7 @@ from gymnasium import Space, spaces
 from drlcli.base.errors import UserError, did_you_mean
 from drlcli.envs.parts import Path, categories, dotted, leaves, pick
 
-Kind = Literal["numbers", "bits", "choices", "float_picture", "byte_picture"]
+type Kind = Literal["numbers", "bits", "choices", "float_picture", "byte_picture"]
 _ORDER: tuple[Kind, ...] = ("numbers", "bits", "choices", "float_picture", "byte_picture")
 
 

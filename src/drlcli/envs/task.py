@@ -1,7 +1,6 @@
 """A task: an environment that has been tried out, and of which batches can be opened."""
 
 import copy
-import dataclasses
 import functools
 import math
 import pickle
@@ -53,15 +52,15 @@ class Task:
     def compiled(self) -> bool:
         return self._classic is not None
 
-    def wrapped(self, wrap: Wrap, renders: bool = False) -> "Task":
+    def wrapped(self, wrap: Wrap, renders: bool = False) -> Task:
         """The same task inside one more wrapper, which must leave the spaces as they are."""
         task, outermost = copy.copy(self), (*self.blueprint.outermost, wrap)
         renders |= self.blueprint.renders
-        task.blueprint = dataclasses.replace(self.blueprint, outermost=outermost, renders=renders)
+        task.blueprint = copy.replace(self.blueprint, outermost=outermost, renders=renders)
         task._classic = None
         return task
 
-    def limited_to(self, steps: int) -> "Task":
+    def limited_to(self, steps: int) -> Task:
         limited = self.wrapped(functools.partial(TimeLimit, max_episode_steps=steps))
         limited.has_time_limit = True
         return limited

@@ -1,6 +1,6 @@
 """Turning on-policy steps into advantages and value targets."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from drlcli.nets.inference import Inference
 from drlcli.nets.metrics import Metrics
 from drlcli.nets.model import Model
 
-Array = TypeVar("Array")
 
-
-class Judged(NamedTuple, Generic[Array]):
+class Judged[Array](NamedTuple):
     """Steps as rows, each with how much better than expected it turned out."""
 
     obs: Array

@@ -16,7 +16,7 @@ from drlcli.experience.ring import Ring, Transitions
 from drlcli.maths.schedules import Linear
 from drlcli.nets.choosing import AT_RANDOM
 
-Batch = Transitions[np.ndarray]
+type Batch = Transitions[np.ndarray]
 _REMEDY = "algo.buffer_size or algo.batch_size"
 
 

@@ -9,7 +9,7 @@ from drlcli.maths.returns import running_returns
 from drlcli.nets.mirror import Mirror
 from drlcli.nets.model import Model
 
-Treatment = Literal["raw", "clipped", "scaled"]
+type Treatment = Literal["raw", "clipped", "scaled"]
 
 
 class Rewards:

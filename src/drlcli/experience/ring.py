@@ -5,7 +5,7 @@ Each environment writes round a ring of its own, interleaved with the others, so
 frame that followed. An episode's last frame therefore has a slot of its own, with no step.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from drlcli.base.seeds import uniform
 from drlcli.experience.collector import Steps
 
 NO_STEP, STEP, TERMINAL_STEP = range(3)
-Array = TypeVar("Array")
 
 
-class Transitions(NamedTuple, Generic[Array]):
+class Transitions[Array](NamedTuple):
     obs: Array
     action: Array
     reward: Array
@@ -129,7 +128,7 @@ def _stack(ring: Ring, slot: int, row: np.ndarray) -> None:
 
 @kernel
 def read(
-    ring: Ring, slots: np.ndarray, n_step: int, gamma: float, batch: "Transitions[np.ndarray]"
+    ring: Ring, slots: np.ndarray, n_step: int, gamma: float, batch: Transitions[np.ndarray]
 ) -> None:
     """A return stops short of n steps at an episode's end, and at the newest step."""
     envs, size = len(ring.written), len(ring.kind)

@@ -21,7 +21,7 @@ from drlcli.maths.losses import clipped_surrogate
 from drlcli.maths.returns import discounted_sums
 from drlcli.maths.schedules import Schedule
 
-Stage = Literal["clone", "reinforce", "value"]
+type Stage = Literal["clone", "reinforce", "value"]
 STAGES: tuple[Stage, ...] = ("clone", "reinforce", "value")
 _QUICK_LOOK, _FULL_LOOK, _LOOKS = 2048, 100_000, 20
 

@@ -54,7 +54,8 @@ class Window:
 
     def restore_state(self, state: dict[str, Any]) -> None:
         events = np.split(state["events"], state["starts"][1:])
-        self.games = Games(self.games.size, list(map(Game, events, state["outcomes"])))
+        games = map(Game, events, state["outcomes"], strict=False)  # no games split into one piece
+        self.games = Games(self.games.size, list(games))
         self.targets = state["targets"]
 
 
@@ -82,7 +83,7 @@ class AlphaZero:
         for _ in range(-int(-settings.reuse * len(targets) // settings.batch_size)):
             rows = rng.integers(len(self.window.targets), size=settings.batch_size)
             self.trainer.learn(self.window.games.examples(rows, rng, self.window.targets[rows]))
-        black_won = (1 + games.outcomes.mean()) / 2
+        black_won = (1 + float(games.outcomes.mean())) / 2
         setup.metrics.note(black_win_rate=black_won, episode_length=len(targets) / len(games))
         return len(targets)
 

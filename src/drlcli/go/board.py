@@ -18,7 +18,7 @@ _REMEMBERED = 2048
 """Superko looks back over this many positions, which is more than any game is allowed to last."""
 _KEYS = np.random.default_rng(0).integers(2**63, size=(3, _POINTS))
 
-Board = Any
+type Board = Any
 """One record of this type."""
 BOARD = np.dtype(
     [

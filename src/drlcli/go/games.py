@@ -1,7 +1,7 @@
 """Finished games, at two bytes a move. A position is played up to again when it is needed."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from drlcli.go.board import BLACK, Board, clear, give_turn, is_legal, new_boards
 from drlcli.go.features import Views, look, new_views, symmetries
 from drlcli.go.playouts import count_area, play_out
 
-Array = TypeVar("Array")
 _MOVES, _SETUP = 1024, 4096
 
 
@@ -25,7 +24,7 @@ class Game(NamedTuple):
     """1 if Black won, −1 if White did, 0 for a draw, and NaN if it is not known."""
 
 
-class Examples(NamedTuple, Generic[Array]):
+class Examples[Array](NamedTuple):
     """Positions to learn from. All is from the side of the player to move."""
 
     planes: Array
@@ -49,7 +48,7 @@ class Games:
         return len(self.outcomes)
 
     def __iter__(self) -> Iterator[Game]:
-        return map(Game, np.split(self.events, self.starts[1:]), self.outcomes)
+        return map(Game, np.split(self.events, self.starts[1:]), self.outcomes, strict=False)
 
     def positions(self) -> np.ndarray:
         """The indices of the events that are moves."""

@@ -27,7 +27,7 @@ class Failure(Exception):
     """Its message is the error that the protocol asks for."""
 
 
-def serve(session: "Session", lines: Iterable[str], out: TextIO) -> None:
+def serve(session: Session, lines: Iterable[str], out: TextIO) -> None:
     for line in lines:
         words = re.sub(r"[\x00-\x08\x0a-\x1f\x7f]|#.*", "", line).split()
         number = words.pop(0) if words and words[0].isdigit() else ""

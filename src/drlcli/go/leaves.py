@@ -12,7 +12,7 @@ from drlcli.go.features import Views, look, mark_sensible, new_views, symmetries
 from drlcli.go.playouts import count_area, play_out
 from drlcli.go.search import Leaves
 
-Judge = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Judge = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From planes to move logits and values."""
 
 

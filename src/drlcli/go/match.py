@@ -135,7 +135,7 @@ def _moves(engine: Engine, position: Position, names: list[str]) -> list[int]:
 
 def play_match(
     entrants: Sequence[Entrant], terms: Terms, games: int, at_once: int
-) -> Generator[Played, None, None]:
+) -> Generator[Played]:
     tables = [Table(entrants, terms) for _ in range(min(at_once, games))]
     free: queue.SimpleQueue[Table] = queue.SimpleQueue()
     for table in tables:

@@ -14,7 +14,7 @@ from drlcli.go.board import RECENT
 from drlcli.go.features import LIBERTY_PLANES, PLANES
 from drlcli.nets.compiling import Runtime
 
-Role = Literal["prior", "reinforced", "value"]
+type Role = Literal["prior", "reinforced", "value"]
 ROLES: tuple[Role, ...] = ("prior", "reinforced", "value")
 _VALUE_WIDTH = 64
 _BATCH_STEP = 8
@@ -119,7 +119,7 @@ class Networks(nn.Module):
         self.register_buffer("trained", torch.tensor([True, False, False]))
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Any]) -> "Networks":
+    def from_saved(cls, saved: dict[str, Any]) -> Networks:
         with torch.random.fork_rng(devices=[]):
             networks = cls(*saved["shape"])
         networks.load(saved)

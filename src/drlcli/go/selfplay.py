@@ -14,7 +14,7 @@ from drlcli.go.leaves import Judge
 from drlcli.go.playouts import dead_stones, final_area
 
 _PLAYOUTS = 24
-Chooser = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+type Chooser = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 """From the boards, the indices of those in play, and the move's number, to their moves."""
 
 

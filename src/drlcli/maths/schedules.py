@@ -29,7 +29,7 @@ def _parse(written: Any) -> Linear:
     parts = written if isinstance(written, list | tuple) else [written, written]
     try:
         schedule = Linear(*(float(str(part)) for part in parts))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "should be a number, or a schedule: [start,end] or [start,end,fraction of the run]"
         ) from None

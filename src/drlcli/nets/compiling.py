@@ -1,5 +1,6 @@
 """Making a function of fixed tensors fast: built by Inductor and cached, or as a CUDA graph."""
 
+import copy
 import functools
 import hashlib
 import os
@@ -10,7 +11,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -30,9 +31,9 @@ class Runtime:
     compile: bool = False
     precision: str = "fp32"
 
-    def without_builds(self) -> "Runtime":
+    def without_builds(self) -> Runtime:
         """For work that would not repay a compiler's time. A CUDA graph costs none."""
-        return replace(self, compile=self.compile and self.device != "cpu")
+        return copy.replace(self, compile=self.compile and self.device != "cpu")
 
 
 def has_compiler() -> bool:

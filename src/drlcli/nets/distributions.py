@@ -32,7 +32,7 @@ class Categorical:
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum(1)
 
-    def kl(self, other: "Categorical") -> Tensor:
+    def kl(self, other: Categorical) -> Tensor:
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(1)
 
     def sample(self, gumbel: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ class Gaussian:
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 + _HALF_LOG_TWO_PI).sum(1)
 
-    def kl(self, other: "Gaussian") -> Tensor:
+    def kl(self, other: Gaussian) -> Tensor:
         log_ratio = self.log_std - other.log_std
         distance = (self.mean - other.mean) * (-other.log_std).exp()
         return (0.5 * ((2 * log_ratio).exp() + distance.square() - 1) - log_ratio).sum(1)
@@ -99,7 +99,7 @@ class Joint:
     def entropy(self) -> Tensor:
         return _total([factor.entropy() for factor in self.factors])
 
-    def kl(self, other: "Joint") -> Tensor:
+    def kl(self, other: Joint) -> Tensor:
         """KL(self ‖ other)."""
         pairs = zip(self.factors, other.factors, strict=True)
         return _total([ours.kl(theirs) for ours, theirs in pairs])  # type: ignore[arg-type]

@@ -121,7 +121,7 @@ class Model(nn.Module):
     def q_networks(self) -> list[Network]:
         return [critic for critic in self.critics if isinstance(critic, Network)]
 
-    def ready_to_train(self, device: str, precision: str) -> "Model":
+    def ready_to_train(self, device: str, precision: str) -> Model:
         """Moves it to `device`, and gathers the weights: θ in `theta`, and w in `w`."""
         self.to(device)
         for module in self.modules():
@@ -198,7 +198,7 @@ class Model(nn.Module):
                 value = self.q(seen, self.greedy(seen)).amin(0)
         return value * self.value_scale
 
-    def target_copy(self) -> "Model":
+    def target_copy(self) -> Model:
         """A copy with weights of its own, which reads observations as this one does."""
         shared = {id(each): each for each in (self.reader, self.spaces, self.spaces.observations)}
         twin = copy.deepcopy(self, shared)

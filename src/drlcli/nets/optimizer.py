@@ -9,7 +9,7 @@ from torch import Tensor
 
 from drlcli.base import ranks
 
-Method = Literal["adam", "muon", "rmsprop", "sgd"]
+type Method = Literal["adam", "muon", "rmsprop", "sgd"]
 
 _ADAM_DECAYS = (0.9, 0.999)
 _RMSPROP_DECAY = 0.99
@@ -28,7 +28,7 @@ class Weights:
         for parameter, piece in zip(self.parameters, pieces, strict=True):
             parameter.data = piece.view_as(parameter)
 
-    def follow(self, leader: "Weights", tau: Tensor | float = 1.0) -> None:
+    def follow(self, leader: Weights, tau: Tensor | float = 1.0) -> None:
         """w ← (1 − τ)w + τ·leader."""
         self.flat.lerp_(leader.flat, tau)
 

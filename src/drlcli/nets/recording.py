@@ -33,7 +33,7 @@ def _follows_values(op: Any, args: Any) -> bool:
 class _Exports(TorchFunctionMode):
     """Notices values that leave torch, which they do by no operation."""
 
-    def __init__(self, recording: "Recording") -> None:
+    def __init__(self, recording: Recording) -> None:
         super().__init__()
         self._recording = recording
 

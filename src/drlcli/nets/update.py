@@ -10,7 +10,7 @@ from torch import Tensor
 from drlcli.nets.compiling import Runtime, accelerated
 from drlcli.nets.mirror import Mirror
 
-StepFunction = Callable[..., dict[str, Tensor]]
+type StepFunction = Callable[..., dict[str, Tensor]]
 _MOST_METRICS = 64
 
 

@@ -4,7 +4,7 @@ import os
 import select
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from drlcli.base.errors import UserError
 from drlcli.base.processes import Worker, WorkerDied, WorkerError
@@ -15,10 +15,7 @@ class Work(Protocol):
     def __call__(self) -> Any: ...
 
 
-Job = TypeVar("Job", bound=Work)
-
-
-class Done(NamedTuple, Generic[Job]):
+class Done[Job: Work](NamedTuple):
     job: Job
     result: Any
     error: Exception | None
@@ -37,7 +34,7 @@ class Pool:
         self._idle: list[Worker] = []
         self.busy: dict[Worker, Any] = {}
 
-    def run(
+    def run[Job: Work](
         self, jobs: Iterable[Job], on_wait: Callable[[], bool] = lambda: True
     ) -> Iterator[Done[Job]]:
         """Yields jobs as they end. A job is taken from `jobs` only when a worker is free for it.

@@ -137,5 +137,5 @@ class _Progress:
 def _total_steps(folder: Path) -> int:
     try:
         return int(read_config(folder)["total_steps"])
-    except (UserError, KeyError, TypeError, ValueError):
+    except UserError, KeyError, TypeError, ValueError:
         return 1  # the member will fail, and say why

@@ -17,7 +17,7 @@ from drlcli.config.settings_tree import Tree, meant, overridden, run_settings
 from drlcli.config.validation import validated
 from drlcli.training.folder import flattened
 
-Space = dict[str, Any]
+type Space = dict[str, Any]
 """For each dotted key, a list of choices or the fields of a `Range`."""
 
 _NOT_SEARCHED = ("seed", "algo", "env", "net", "preset", "algo.name", "algo._target_")

@@ -51,7 +51,7 @@ def load(path: Path) -> dict[str, Any]:
         version = int(metadata["format"])
         text = arrays.pop(_TREE).tobytes().decode() if _TREE in arrays else metadata["tree"]
         intact = metadata["crc32"] == _checksum(text, arrays)
-    except (SafetensorError, KeyError, ValueError, TypeError):
+    except SafetensorError, KeyError, ValueError, TypeError:
         intact, version = False, FORMAT
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error}. Check its permissions.") from None

@@ -35,7 +35,7 @@ def _table(settings: RunSettings) -> Table:
         raise UserError(f"{settings.algo.name} plays Go, not {env.id}. Add env=Go9 or env=Go19.")
     try:
         board = _Board(size=size, **env.kwargs)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise UserError(
             "Go takes a board of Go2 to Go25, and one number: env.kwargs.komi."
         ) from None
@@ -89,7 +89,7 @@ class GoAgent:
         played = {"size": self._table.size, "komi": self._table.komi, "mixing": self._algo.mixing}
         return {"go": played, **self.model.as_saved()}
 
-    def evaluator(self) -> "_Evaluator":
+    def evaluator(self) -> _Evaluator:
         return _Evaluator(self.setup, self._algo.opponent_simulations)
 
 

@@ -23,7 +23,7 @@ from drlcli.training.settings import RunSettings
 _TRAINING_TO_SAVING = 100
 _SECONDS_BETWEEN_LOOKS = 0.25
 
-Pruner = Callable[[int, float], bool]
+type Pruner = Callable[[int, float], bool]
 """Told each evaluation's step and return, it says whether to give the run up."""
 
 

@@ -22,7 +22,7 @@ from drlcli.training import archive
 from drlcli.training.export import export_onnx
 from drlcli.training.folder import POLICY, policy_file
 
-NetBuilder = Callable[..., nn.Module]
+type NetBuilder = Callable[..., nn.Module]
 
 
 def as_policy(model: Model, statistics: dict[str, Any]) -> dict[str, Any]:
@@ -128,7 +128,7 @@ def _unstacked(layout: Observations, obs: Any) -> list[Any]:
         return []
     try:
         stacks = {part.path: np.asarray(pick(obs, part.path)) for part in layout.parts}
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         return []  # writing it says what is wrong
     if any(stacks[p.path].shape != (layout.frames, *(p.space.shape or ())) for p in layout.parts):
         return []

@@ -40,7 +40,7 @@ def film(task: Task, model: Model, cap: int, seed: int, path: Path) -> Score:
     with replacing(path) as partial, ExitStack() as encoders:
         partial.touch()  # a folder that is missing is found before the episode is played
 
-        def open_encoder(shape: tuple[int, ...], rate: float) -> Generator[None, Any, None]:
+        def open_encoder(shape: tuple[int, ...], rate: float) -> Generator[None, Any]:
             return encoders.enter_context(closing(_encoder(partial, path.suffix, shape, rate)))
 
         filmed = task.wrapped(lambda env: _Camera(env, open_encoder), renders=True)
@@ -104,15 +104,13 @@ def _rendered(env: gymnasium.Env) -> np.ndarray:
     return np.pad(picture, [(0, len(picture) % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
 
 
-def _encoder(
-    path: Path, suffix: str, shape: tuple[int, ...], rate: float
-) -> Generator[None, Any, None]:
+def _encoder(path: Path, suffix: str, shape: tuple[int, ...], rate: float) -> Generator[None, Any]:
     try:
         import imageio_ffmpeg
     except ModuleNotFoundError:
         raise missing_extra("video=", "video") from None
     codec, pixels = _FORMATS[suffix.lower()]
-    encoder: Generator[None, Any, None] = imageio_ffmpeg.write_frames(
+    encoder: Generator[None, Any] = imageio_ffmpeg.write_frames(
         str(path.absolute()),
         (shape[1], shape[0]),
         pix_fmt_out=pixels,
