@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import drlcli
 from drlcli.config.runs import start_run
-from drlcli.training.lifecycle import Extras
+from drlcli.training.building import Extras
 from drlcli.training.loop import Loop
 
 COMMON = ["preset=none", "compile=false", "device=cpu", "threads=1"]

@@ -8,8 +8,8 @@ from support import small
 
 from drlcli.config import command_line, overrides
 from drlcli.config.composing import Composer
+from drlcli.training.building import Extras, recipe_for
 from drlcli.training.learner import Learner
-from drlcli.training.lifecycle import Extras, recipe_for
 
 PLAIN = ["algo.optimizer=sgd", "algo.max_grad_norm=null", "algo.rewards=raw"]
 PLAIN += ["net.normalize_obs=false"]

@@ -10,8 +10,8 @@ from support import curves, same_weights
 
 from drlcli.config.runs import start_run
 from drlcli.training import archive
+from drlcli.training.building import Extras
 from drlcli.training.interrupts import Interrupted
-from drlcli.training.lifecycle import Extras
 
 
 class Crash(Exception):

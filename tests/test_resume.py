@@ -16,7 +16,7 @@ from drlcli import UserError
 from drlcli.base.fields import Count
 from drlcli.config import settings_tree
 from drlcli.config.runs import resume_run
-from drlcli.training.lifecycle import Extras
+from drlcli.training.building import Extras
 from drlcli.training.settings import RunSettings
 
 WATCHED = ["eval.episodes=1", "eval.every_steps=64", "log.every_steps=32"]

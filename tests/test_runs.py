@@ -13,7 +13,7 @@ from troubled_envs import Curriculum, Dropping, named
 
 import drlcli
 from drlcli.config.runs import start_run
-from drlcli.training.lifecycle import Extras
+from drlcli.training.building import Extras
 
 AWKWARD = f"env={named(Curriculum)}", f"net.module={named(Dropping)}"
 

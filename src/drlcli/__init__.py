@@ -26,7 +26,7 @@ def train(
     `env` is a function or class that makes the environment, and `net` an `nn.Module` class.
     """
     from drlcli.config.runs import start_run
-    from drlcli.training.lifecycle import Extras
+    from drlcli.training.building import Extras
 
     return start_run(arguments, Extras(env, net))
 
@@ -39,7 +39,7 @@ def resume(
 ) -> Run:
     """Go on with a run, as `drl resume` does."""
     from drlcli.config.runs import resume_run
-    from drlcli.training.lifecycle import Extras
+    from drlcli.training.building import Extras
 
     return resume_run(Path(run), overrides, Extras(env, net))
 

@@ -19,6 +19,7 @@ from typing import Any
 
 import cloudpickle
 
+from drlcli.base import user_code
 from drlcli.base.errors import UserError
 
 _SECONDS_AWAKE = 1e-3
@@ -65,7 +66,7 @@ class Worker:
         for descriptor in theirs:
             os.close(descriptor)
         self._calls, self._answers = os.fdopen(our_calls, "wb"), _Inbox(our_answers)
-        self._write(pickle.dumps(cloudpickle.dumps(build)))
+        self._write(pickle.dumps((user_code.session(), cloudpickle.dumps(build))))
 
     @property
     def pid(self) -> int:
@@ -130,7 +131,8 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with_parent, args=(lifeline_fd,), daemon=True).start()
     calls, answers = _Inbox(calls_fd), os.fdopen(answers_fd, "wb")
-    recipe = calls.take()
+    session, recipe = calls.take()
+    user_code.adopt(session)
     served: Any = None
     with suppress(EOFError, BrokenPipeError):
         while True:

@@ -76,6 +76,15 @@ def files_read_once() -> Iterator[None]:
         _SOURCES.reset(token)
 
 
+def session() -> object:
+    """What a worker process needs, to `adopt`, to run the same code as this one."""
+    return dict(_SOURCES.get({}))
+
+
+def adopt(session: Any) -> None:
+    _SOURCES.set(session)
+
+
 def _import_file(path: Path) -> ModuleType:
     sources = _SOURCES.get({})
     if path not in sources:

@@ -17,8 +17,8 @@ from drlcli.config.runs import stored_settings
 from drlcli.envs.building import Blueprint
 from drlcli.envs.task import Task
 from drlcli.nets.compiling import Runtime
+from drlcli.training.building import own_network
 from drlcli.training.evaluation import Evaluator, Score
-from drlcli.training.lifecycle import own_network
 from drlcli.training.policy import model_of, read_policy
 from drlcli.training.video import film
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from drlcli.base.errors import UserError
 from drlcli.cli import options
+from drlcli.training.building import own_network
 from drlcli.training.export import export_onnx
-from drlcli.training.lifecycle import own_network
 from drlcli.training.policy import model_of, read_policy
 
 USAGE = "drl export RUN policy.onnx [net.module=path/to/file.py:Class]"

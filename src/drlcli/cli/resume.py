@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
     from drlcli.cli.summary import print_summary
     from drlcli.config.runs import resume_run
     from drlcli.sweeps.members import is_sweep
-    from drlcli.training.lifecycle import Extras
+    from drlcli.training.building import Extras
 
     paths, words = options.split(arguments)
     folder = options.one_path(paths, "drl resume outputs/RUN")

@@ -12,8 +12,9 @@ from drlcli.config.settings_tree import lr_is_idle, overridden, run_settings
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
 from drlcli.training import lifecycle
+from drlcli.training.building import PYTHON_NET, Extras
 from drlcli.training.folder import flattened, read_config, shell_word
-from drlcli.training.lifecycle import PYTHON_NET, Extras, Run
+from drlcli.training.lifecycle import Run
 from drlcli.training.settings import RunSettings
 
 _LAST_BITS = ("device", "compile", "precision", "threads")

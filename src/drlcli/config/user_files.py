@@ -11,10 +11,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from drlcli.base.errors import UserError, say
+from drlcli.base.yaml_text import broken_yaml
 from drlcli.config import choices
 from drlcli.config.overrides import Override, spelled
 from drlcli.config.settings_tree import lr_is_idle
-from drlcli.training.folder import broken_yaml, flattened
+from drlcli.training.folder import flattened
 
 _GROUPS_OF_SETTINGS = ("algo", "env", "net", "eval", "stop", "log", "checkpoint")
 

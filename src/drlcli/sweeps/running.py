@@ -14,10 +14,11 @@ from drlcli.base.errors import UserError, listeners, say
 from drlcli.config.runs import resume_run
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
+from drlcli.training.building import Extras
 from drlcli.training.events import last_step
 from drlcli.training.folder import read_config
 from drlcli.training.interrupts import Interrupted, stop_requests
-from drlcli.training.lifecycle import Extras, Run
+from drlcli.training.lifecycle import Run
 from drlcli.training.loop import Pruner
 from drlcli.training.progress import open_display
 

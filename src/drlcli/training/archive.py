@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 
 from drlcli.base.errors import UserError
 from drlcli.base.files import replacing
+from drlcli.training.migration import FORMAT, upgraded
 
-FORMAT = 1
 _ARRAY, _TREE = "$array", "$tree"
 _LONGEST_METADATA = 2**25  # safetensors takes 100 MB, with each quote escaped
 
@@ -62,7 +62,7 @@ def load(path: Path) -> dict[str, Any]:
     tree: dict[str, Any] = json.loads(
         text, object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node
     )
-    return tree
+    return upgraded(tree, version)
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:

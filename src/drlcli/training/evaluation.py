@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +31,10 @@ class Score(NamedTuple):
     @property
     def std(self) -> float:
         return float(self.returns.std())
+
+    def as_result(self) -> dict[str, Any]:
+        """A final score's part of `result.json`."""
+        return {"eval_return": self.mean, "eval_return_std": self.std}
 
 
 class Evaluator:

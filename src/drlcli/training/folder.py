@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from drlcli.base import yaml_text
 from drlcli.base.errors import UserError
 from drlcli.base.files import write_json, write_text
 
@@ -70,28 +69,16 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def write_config(folder: Path, written: dict[str, Any]) -> None:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    text = yaml.dump(written, Dumper=dumper, sort_keys=False, allow_unicode=True)
-    write_text(folder / CONFIG, text)
+    write_text(folder / CONFIG, yaml_text.dumps(written))
 
 
 def read_config(folder: Path) -> dict[str, Any]:
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} holds no run: it has no {CONFIG}. Give a folder under outputs/.")
-    try:
-        with (folder / CONFIG).open("rb") as file:
-            written = yaml.load(file, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except yaml.YAMLError as error:
-        raise broken_yaml(error, folder / CONFIG) from None
+    written = yaml_text.load(folder / CONFIG)
     if not isinstance(written, dict):
         raise UserError(f"{folder / CONFIG} holds no settings.")
     return written
-
-
-def broken_yaml(error: yaml.YAMLError, path: Path | str) -> UserError:
-    mark = getattr(error, "problem_mark", None)
-    line = f", line {mark.line + 1}" if mark else ""
-    return UserError(f"{path}{line}: this is not valid YAML: {getattr(error, 'problem', error)}.")
 
 
 def write_result(folder: Path, result: dict[str, Any]) -> None:

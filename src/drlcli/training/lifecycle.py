@@ -3,44 +3,26 @@
 import platform
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import drlcli
-from drlcli.algos.setup import AsynchronousSettings
-from drlcli.base import ranks, user_code
+from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
-from drlcli.base.state import State, restore_state
-from drlcli.envs.building import Blueprint
-from drlcli.envs.task import Task
-from drlcli.go.settings import board_size
-from drlcli.training import distributed, runtime
+from drlcli.base.state import State
 from drlcli.training import folder as run_folder
+from drlcli.training.building import Extras, build, own_network, restore
 from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.driver import Driver
 from drlcli.training.events import EventWriter
 from drlcli.training.interrupts import Interrupted, stop_requests
-from drlcli.training.learner import Learner, Recipe
-from drlcli.training.loop import Loop, Pruner, Record
-from drlcli.training.policy import NetBuilder, Policy, load_weights, model_of, read_policy
+from drlcli.training.loop import Loop, Record
+from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
-
-PYTHON_NET = "passed from Python"
-"""Stands in `net.module` for a class that was given as an object."""
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What a caller in Python can give that settings cannot hold."""
-
-    env: Callable[..., Any] | None = None
-    net: NetBuilder | None = None
-    prune: Pruner | None = None
-    quiet: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,36 +49,18 @@ class Run:
         return str(self.dir)
 
 
-def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | None:
-    if module == PYTHON_NET and given is None:
-        raise UserError(
-            "This run's network was passed from Python. Pass it again as net=, "
-            "or name where it is defined: net.module=path/to/file.py:Class."
-        )
-    return given or (user_code.load(module) if module else None)
-
-
-def recipe_for(settings: RunSettings, extras: Extras) -> Recipe:
-    """Tries the environment out, and decides what was left to `auto`."""
-    if board_size(settings.env.id):
-        raise UserError(f"{settings.algo.name} cannot play Go. Use algo=alphago or algo=alphazero.")
-    task = Task(Blueprint(settings.env, extras.env))
-    net = own_network(settings.net.module, extras.net)
-    return Recipe(runtime.decide(settings, task.spaces), task, net)
-
-
 def try_out(settings: RunSettings) -> None:
     """Raises what a start would, short of training or making a folder."""
-    with ExitStack() as stack:
-        _build(stack, settings, Extras(), fresh=True)
+    with user_code.files_read_once(), ExitStack() as stack:
+        build(stack, settings, Extras(), fresh=True)
 
 
 def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -> Run:
     """The folder is made only once everything has been built, so a mistake leaves none."""
     if not numbered:
         run_folder.refuse_if_taken(folder)
-    with ExitStack() as stack:
-        settings, driver = _build(stack, settings, extras, fresh=True)
+    with user_code.files_read_once(), ExitStack() as stack:
+        settings, driver = build(stack, settings, extras, fresh=True)
         folder = run_folder.make(folder.absolute(), numbered)
         stack.enter_context(run_folder.locked(folder))
         run_folder.refuse_if_taken(folder)
@@ -130,59 +94,14 @@ def resume(
         # The best policy may have been saved after the checkpoint.
         had = checkpoint["record"]["best_return"]
         checkpoint["record"]["best_return"] = best if had is None else max(best, had)
-    with ExitStack() as stack:
-        settings, driver = _build(stack, settings, extras, fresh=checkpoint is None)
+    with user_code.files_read_once(), ExitStack() as stack:
+        settings, driver = build(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
-            _restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
+            restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
         if not extras.quiet:
             where = f"Resuming at step {driver.steps:,}."
             say(where if checkpoint else "No checkpoint yet: starting over.")
         return _train(stack, settings, driver, folder, checkpoint, extras)
-
-
-def _restore(driver: Driver, state: State) -> None:
-    if (had := 1 + len(state.get("others", ()))) != ranks.count:
-        how = (
-            f"under `torchrun --nproc-per-node {had} -m drlcli`" if had > 1 else "without torchrun"
-        )
-        raise UserError(f"This run was saved by {had} ranks, not {ranks.count}. Resume it {how}.")
-    remedy = "Undo what has changed in the environment's spaces or in your network."
-    load_weights(driver.agent.model, state["agent"]["model"], remedy)
-    restore_state(driver, state)
-
-
-def _build(
-    stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool
-) -> tuple[RunSettings, Driver]:
-    """The settings with every `auto` decided, and the driver for them."""
-    runtime.keep_freed_memory()
-    stack.enter_context(runtime.own_generators())
-    stack.enter_context(user_code.files_read_once())
-    settings = distributed.shared_out(settings) if ranks.count > 1 else settings
-    left_to_auto = settings.compile == "auto"
-    recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
-    settings = recipe.settings if recipe else runtime.decide(settings, None)
-    stack.enter_context(runtime.threads(int(settings.threads)))
-    stack.enter_context(runtime.on_device(settings.device))
-    # The run that `init` names may be gone by now, and a checkpoint replaces all it gave.
-    built = settings if fresh else settings.model_copy(update={"init": None})
-    driver: Driver
-    if recipe is None:
-        from drlcli.training.go_learner import GoLearner
-
-        driver = GoLearner(built, fresh)
-    elif isinstance(settings.algo, AsynchronousSettings):
-        from drlcli.training.asynchronous import Asynchronous
-
-        driver = Asynchronous(recipe._replace(settings=built), settings.algo.workers)
-    elif ranks.count > 1:
-        driver = distributed.Leader(recipe._replace(settings=built))
-    else:
-        driver = Learner(recipe._replace(settings=built), settings.seed)
-    spaces = recipe.task.spaces if recipe else None
-    if left_to_auto and not settings.compile and runtime.worth_compiling(settings, spaces):
-        say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
-    return settings, stack.enter_context(closing(driver))
 
 
 def _train(
@@ -206,7 +125,7 @@ def _train(
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}
-        result |= {"eval_return_std": None, "best_eval_return": record.best_return}
+        result |= {"eval_return_std": None, **loop.findings()}
         result |= {"wall_seconds": loop.seconds, **more}
         result |= {"steps_per_second": driver.steps / loop.seconds, "versions": _versions()}
         run_folder.write_result(folder, result)
@@ -232,7 +151,7 @@ def _train(
     for key in settings.log.info if driver.steps > first_step else ():
         if f"info/{key}_per_step" not in events.tags:
             say(f"log.info: the environment's info never held '{key}'.")
-    scored = {"eval_return": score.mean, "eval_return_std": score.std} if score else {}
+    scored = score.as_result() if score else {}
     result = report(
         "finished",
         **scored,

@@ -66,6 +66,10 @@ class Loop:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def findings(self) -> dict[str, Any]:
+        """The loop's part of `result.json`, at any moment."""
+        return {"best_eval_return": self.record.best_return}
+
     def run(self) -> tuple[str, Score | None]:
         """Trains to the end. Returns the setting that ended it, and the final score."""
         driver, total = self.driver, self.settings.total_steps
