@@ -1,21 +1,21 @@
 """Loading the environments, networks and algorithms that users name."""
 
-import hashlib
+import ast
+import copy
 import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
 from drlcli.base.errors import UserError, did_you_mean
+from drlcli.base.importing import Catalogue, Importer, is_own
 
-_SOURCES: ContextVar[dict[Path, bytes]] = ContextVar("sources")
+_importers: list[Importer] = []
+"""The last is at work, and the others wait for it to end."""
 
 
 def names_file(reference: str) -> bool:
@@ -43,15 +43,42 @@ def load(reference: str) -> Any:
     return getattr(module, name)
 
 
-def import_module(name: str) -> ModuleType:
+def import_module(name: str, folder: str | Path | None = None) -> ModuleType:
+    """The module of this name: the one in `folder`, if there is one, or else an installed one."""
+    here = name
+    if folder is not None:
+        search(folder)
+        importer, folder = _importer(), Path(folder).absolute()
+        top, dot, rest = name.partition(".")
+        if top in importer.modules_in(folder) and top not in sys.stdlib_module_names:
+            here = importer.name_for(folder / top, beats_libraries=True) + dot + rest
+            importer.adopt_folder(folder)
     try:
-        return importlib.import_module(name)
+        return importlib.import_module(here)
     except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
+        if not f"{here}.".startswith(f"{error.name}."):
             raise  # one of the module's own imports is missing
         raise UserError(
             f"No module named '{name}'. Install it, or give a file: path/to/file.py:Name."
         ) from None
+
+
+def search(folder: str | Path) -> None:
+    """Lets the user's code import from `folder` what is neither beside it nor installed."""
+    _importer().search(Path(folder).absolute())
+
+
+def own_modules() -> list[ModuleType]:
+    """The user's modules that are loaded: not the standard library's, a package's or drl's."""
+    return [each for each in sys.modules.copy().values() if _is_own_module(each)]
+
+
+def _is_own_module(module: object) -> bool:
+    if not issubclass(type(module), ModuleType):
+        return False
+    # Not by getattr, which would set off a lazy module's import.
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return isinstance(file, str) and is_own(file)
 
 
 def call(function: Callable[..., Any], setting: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,42 +94,62 @@ def call(function: Callable[..., Any], setting: str, /, *args: Any, **kwargs: An
 
 
 @contextmanager
-def files_read_once() -> Iterator[None]:
-    """An edit to a file must not reach the evaluations of a run that is under way."""
-    token = _SOURCES.set({})
+def afresh(catalogue: Catalogue | None = None) -> Iterator[None]:
+    """Within it the user's files are imported anew, and each is read once. Afterwards
+    `sys.modules`, `sys.path` and Gymnasium's registry hold nothing of them."""
+    importer = _begin(catalogue or Catalogue())
     try:
         yield
     finally:
-        _SOURCES.reset(token)
+        if importer is _importers[-1]:
+            _importers.pop().leave()
+            if _importers:
+                _importers[-1].enter()
+        else:  # another thread has begun a run since
+            _importers.remove(importer)
 
 
-def session() -> object:
+def session() -> Catalogue:
     """What a worker process needs, to `adopt`, to run the same code as this one."""
-    return dict(_SOURCES.get({}))
+    return copy.deepcopy(_importers[-1].catalogue) if _importers else Catalogue()
 
 
-def adopt(session: Any) -> None:
-    _SOURCES.set(session)
+def adopt(session: Catalogue) -> None:
+    # They came with the parent's `sys.path`, and must go when this worker begins another run.
+    sys.path[:] = [each for each in sys.path if each not in session.search_path]
+    _begin(session)
+
+
+def _begin(catalogue: Catalogue) -> Importer:
+    if _importers:
+        _importers[-1].leave()
+    importlib.invalidate_caches()
+    _importers.append(importer := Importer(catalogue))
+    importer.enter()
+    return importer
+
+
+def _importer() -> Importer:
+    return _importers[-1] if _importers else _begin(Catalogue())
 
 
 def _import_file(path: Path) -> ModuleType:
-    sources = _SOURCES.get({})
-    if path not in sources:
-        if not path.is_file():
-            raise UserError(f"There is no file {path}. Check the path.")
-        sources[path] = path.read_bytes()
-    source = sources[path]
-    # Named by content: a notebook sees edits, and a file called `random.py` shadows nothing.
-    name = f"drl_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # so that it can import the files beside it
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        cloudpickle.register_pickle_by_value(module)  # a worker could not import it by this name
-    return sys.modules[name]
+    """As `python file.py` would find its imports; or as `python -m`, if it has relative ones."""
+    importer, path = _importer(), path.absolute()
+    try:
+        nodes = ast.walk(ast.parse(importer.source(path), path))
+    except FileNotFoundError, IsADirectoryError, NotADirectoryError:
+        raise UserError(f"There is no file {path}. Check the path.") from None
+    depth = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+    root = path.parents[min(depth, len(path.parents) - 1)]
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    if not depth:
+        name = importer.name_for(path.with_suffix(""), afresh=True)
+        importer.adopt_folder(path.parent)
+        importer.search(root)
+        return importlib.import_module(name)
+    top, *rest = path.with_suffix("").relative_to(root).parts
+    name = importer.name_for(root / top, beats_libraries=True)
+    importer.adopt_folder(root)
+    return importlib.import_module(".".join([name, *rest]).removesuffix(".__init__"))

@@ -24,6 +24,7 @@ _FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers", 
 _MOVABLE_CODE = ("env.id", "net.module", "algo._target_")
 
 
+@user_code.afresh()
 def start_run(arguments: Sequence[str], extras: Extras) -> Run:
     from drlcli.config.composing import Composer
 
@@ -52,6 +53,7 @@ def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings
     return run_settings(overridden(read_config(folder), typed))
 
 
+@user_code.afresh()
 def resume_run(folder: Path, words: Sequence[str], extras: Extras) -> Run:
     settings = stored_settings(folder, overrides.single(words))
     with lifecycle.reopened(folder) as checkpoint:

@@ -51,7 +51,7 @@ class Run:
 
 def try_out(settings: RunSettings) -> None:
     """Raises what a start would, short of training or making a folder."""
-    with user_code.files_read_once(), ExitStack() as stack:
+    with user_code.afresh(), ExitStack() as stack:
         build(stack, settings, Extras(), fresh=True)
 
 
@@ -59,7 +59,7 @@ def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -
     """The folder is made only once everything has been built, so a mistake leaves none."""
     if not numbered:
         run_folder.refuse_if_taken(folder)
-    with user_code.files_read_once(), ExitStack() as stack:
+    with ExitStack() as stack:
         settings, driver = build(stack, settings, extras, fresh=True)
         folder = run_folder.make(folder.absolute(), numbered)
         stack.enter_context(run_folder.locked(folder))
@@ -94,7 +94,7 @@ def resume(
         # The best policy may have been saved after the checkpoint.
         had = checkpoint["record"]["best_return"]
         checkpoint["record"]["best_return"] = best if had is None else max(best, had)
-    with user_code.files_read_once(), ExitStack() as stack:
+    with ExitStack() as stack:
         settings, driver = build(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
             restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
