@@ -21,6 +21,7 @@ import cloudpickle
 
 from drlcli.base import user_code
 from drlcli.base.errors import UserError
+from drlcli.base.limits import cpu_quota
 
 _SECONDS_AWAKE = 1e-3
 _SECONDS_OF_ANOTHERS_TURN = 1e-4
@@ -159,4 +160,4 @@ def _exit_with_parent(lifeline_fd: int) -> None:
 
 
 def usable_cores() -> int:
-    return os.process_cpu_count() or 1
+    return max(int(min(os.process_cpu_count() or 1, cpu_quota())), 1)

@@ -1,12 +1,13 @@
 """Deciding `device`, `compile`, `precision` and `threads`.
 
-They are decided from the settings and the machine, never from a clock or the cache, so that one
-command gives one result.
+Each changes the last bits of a result. So they are decided once, before the first step, and
+`config.yaml` records them: one `config.yaml` gives one result.
 """
 
 import ctypes
 import itertools
 import math
+import os
 import platform
 import random
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from contextlib import ExitStack, contextmanager
 import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-from drlcli.base.errors import UserError
+from drlcli.base.errors import UserError, say
+from drlcli.base.limits import free_cores
 from drlcli.base.processes import usable_cores
 from drlcli.envs.batch import Spaces
 from drlcli.envs.observations import picture_axes
@@ -28,6 +30,7 @@ _UPDATES_WORTH_COMPILING = 3_000
 _ACTIVATIONS_AN_UPDATE = 2**17
 """Fusing the operations on this many saves as much again as a small update's calls to torch."""
 _PRODUCT_WORTH_THREADS = 2**23
+_MOST_THREADS = 8
 
 
 def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
@@ -46,14 +49,28 @@ def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
     precision = settings.precision
     if precision == "auto":
         precision = "bf16" if heavy and has_native_bf16() and device == "cpu" else "fp32"
+    elif precision == "bf16" and device == "cpu" and _emulates_bf16():
+        say("precision: bf16 -> fp32. This processor lacks bf16, and would emulate it slowly.")
+        precision = "fp32"
 
     threads = settings.threads
     if threads == "auto":
         large = heavy or rows * widest >= _PRODUCT_WORTH_THREADS
-        threads = min(usable_cores(), 8) if large and device == "cpu" else 1
+        threads = _threads_to_be_had() if large and device == "cpu" else 1
 
     chosen = {"device": device, "precision": precision, "threads": threads}
     return settings.model_copy(update=chosen | {"compile": _compiles(settings, device, spaces)})
+
+
+def _emulates_bf16() -> bool:
+    return not (has_native_bf16() or torch.cpu.get_capabilities().get("bf16"))  # x86, or ARM
+
+
+def _threads_to_be_had() -> int:
+    """Threads wait for each other at every operation, so one without a core holds up them all."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    most = int(allowed) if allowed.isdecimal() and int(allowed) else _MOST_THREADS
+    return free_cores(min(usable_cores(), _MOST_THREADS, most))
 
 
 def _compiles(settings: RunSettings, device: str, spaces: Spaces | None) -> bool:
