@@ -53,6 +53,15 @@ def test_minibatches_that_do_not_divide_drop_nothing(rows, minibatches):
     assert metrics["train/policy_loss"] != 0
 
 
+@pytest.mark.parametrize(
+    "case", ["dqn batch_size", "sac gradient_steps", "ppo minibatches", "reinforce episodes"]
+)
+def test_a_huge_count_is_refused_at_its_limit(case):
+    algo, name = case.split()
+    with pytest.raises(drlcli.UserError, match=rf"algo\.{name}.*(1048576|100000)\b"):
+        train(algo, *task_for(algo), f"algo.{name}=1e7")
+
+
 def test_stop_kl_skips_the_remaining_epochs():
     def updates(limit):
         learner = learner_for("ppo", "algo.epochs=6", "algo.lr=0.01", f"algo.stop_kl={limit}")

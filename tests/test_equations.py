@@ -4,7 +4,10 @@ import copy
 
 import numpy as np
 import pytest
+import torch
+from gymnasium.spaces import Box
 from learners import PLAIN, gradient, learner_for, next_batch, numbers, scramble
+from toy_envs import Toy
 
 ALPHA, BETA, GAMMA, HIDDEN = 0.03, 0.02, 0.9, 3
 
@@ -96,13 +99,17 @@ def test_plain_dqn():
     case.check(w=case.w - ALPHA * slope)
 
 
-def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target():
+@pytest.mark.parametrize("layers", [0, 1])
+def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target(layers):
     switches = ["algo.double=true", "algo.dueling=true", "algo.huber=true", "algo.tau=0.25"]
-    case = Case("dqn", *switches, "algo.target_network=averaged")
+    case = Case("dqn", *switches, "algo.target_network=averaged", f"algo.stream_layers={layers}")
     s, a, r, discount, following, _ = case.batch
 
     def values(w, s):
-        *advantages, value = network(w, s, 3).T
+        if layers:  # A's network, and then V's
+            advantages, value = network(w, s, 2).T, v(w[5 * HIDDEN + 2 * (HIDDEN + 1) :], s)
+        else:
+            *advantages, value = network(w, s, 3).T
         return (value + advantages - np.mean(advantages, 0)).T
 
     old_target = numbers(case.target.w)
@@ -115,6 +122,23 @@ def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target():
     w = case.w - ALPHA * gradient(loss, case.w)
     case.check(w=w)
     np.testing.assert_allclose(numbers(case.target.w), 0.75 * old_target + 0.25 * w, atol=1e-6)
+
+
+def test_dueling_streams_share_the_layers_before_their_own():
+    model = learner_for("dqn", "net.hidden=[5,6,7]", "net.activation=tanh").agent.model
+    sizes = [(4, 5), (5, 6), (6, 7), (7, 2), (6, 7), (7, 1)]  # the trunk, A's stream, V's stream
+    *pieces, rest = np.split(numbers(model.w), np.cumsum([(m + 1) * n for m, n in sizes]))
+    layers = [piece.reshape(-1, n) for piece, (_, n) in zip(pieces, sizes, strict=True)]
+
+    def dense(index, x):
+        return x @ layers[index][:-1] + layers[index][-1]
+
+    s = np.random.default_rng(0).normal(size=(3, 4))
+    trunk = np.tanh(dense(1, np.tanh(dense(0, s))))
+    advantage, value = dense(3, np.tanh(dense(2, trunk))), dense(5, np.tanh(dense(4, trunk)))
+    found = model.q_values(model.see(torch.tensor(s).float())).detach()
+    assert not len(rest)
+    np.testing.assert_allclose(found, value + advantage - advantage.mean(1)[:, None], atol=1e-6)
 
 
 @pytest.mark.parametrize("env", ["CartPole", "Pendulum"])
@@ -235,23 +259,45 @@ def twin_step(case, y):
     return case.w - ALPHA * slope
 
 
-def test_sac():
-    case = Case("sac", "env=Pendulum", "algo.temperature=0.3", "algo.target_entropy=-1")
-    s, _, r, discount, following, _ = case.batch
-    noise = case.rng.standard_normal((2, len(s), 1), np.float32)
+@pytest.mark.parametrize("n", [1, 3])
+def test_sac(n):
+    case = Case("sac", "env=Pendulum", "algo.temperature=0.3", f"algo.n_step={n}")
+    s, _, r, discount, following, *_ = case.batch
+    noise = case.rng.standard_normal((n + 1, len(s), 1), np.float32)
 
     def soft_value(theta, w, s, normal):
         mean, log_std = np.hsplit(network(theta, s, 2), 2)
         action = np.tanh(mean + np.exp(log_std) * normal)
         log_prob = -0.5 * normal**2 - log_std - 0.5 * np.log(2 * np.pi) - np.log(1 - action**2)
-        return twins(w, s, action).min(0) - 0.3 * log_prob.ravel(), -log_prob.mean()
+        return twins(w, s, action).min(0) - 0.3 * log_prob.ravel(), -log_prob.ravel()
 
+    for k in range(n - 1):
+        entropy = soft_value(case.theta, case.w, case.batch.between_obs[:, k], noise[2 + k])[1]
+        r = r + case.batch.between_discount[:, k] * 0.3 * entropy
     target = numbers(case.target.w)
     w = twin_step(case, r + discount * soft_value(case.theta, target, following, noise[0])[0])
     slope = gradient(lambda theta: soft_value(theta, w, s, noise[1])[0].mean(), case.theta)
     case.check(case.theta + BETA * slope, w)
-    entropy = soft_value(case.theta, w, s, noise[1])[1]
+    entropy = soft_value(case.theta, w, s, noise[1])[1].mean()
     assert case.algorithm.log_factor.item() == pytest.approx(-BETA * (entropy + 1), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "target"),
+    [
+        ([], -3),
+        (["algo.target_entropy=-2"], -2),
+        (["algo.target_entropy=-2", "algo.target_entropy_per_dimension=true"], -6),
+    ],
+)
+def test_sacs_target_entropy_is_that_of_the_whole_action(words, target):
+    def three_joints():
+        return Toy(acted=Box(-1, 1, (3,)))
+
+    learner = learner_for("sac", *PLAIN, f"algo.beta={BETA}", *words, env=three_joints)
+    learner.agent.algorithm.learn(next_batch(learner), 0)
+    surplus = learner.drain()["train/entropy"] - target
+    assert learner.agent.algorithm.log_factor.item() == pytest.approx(-BETA * surplus, rel=1e-5)
 
 
 def test_td3_smooths_each_row_with_noise_of_its_own():

@@ -60,14 +60,19 @@ def test_what_is_drawn_is_what_happened(seed, envs, frames, n_step, prioritized)
     """Across episode ends, parallel environments, frame stacks and the ring's wrapping round."""
     rng, stored = np.random.default_rng(seed), empty_ring(envs, 16, prioritized)
     log = play(stored, rng, envs, frames, rounds=rng.integers(1, 50))
-    batch, _ = sample(stored, 600, frames, n_step)
-    for obs, action, reward, discount, next_obs, _ in zip(*batch, strict=True):
+    batch, slots = sample(stored, 600, frames, n_step)
+    between = np.ones((600, n_step - 1, frames), np.float32), np.ones((600, n_step - 1), np.float32)
+    ring.read_between(stored, slots, GAMMA, *between)
+    rows = zip(*batch, *between, strict=True)
+    for obs, action, reward, discount, next_obs, _, passed, factors in rows:
         chain = [log[int(action[0])]]
         while len(chain) < n_step and "then" in chain[-1]:
             chain.append(chain[-1]["then"])
         assert (obs.tolist(), next_obs.tolist()) == (chain[0]["obs"], chain[-1]["next_obs"])
         assert reward == sum(GAMMA**k * step["reward"] for k, step in enumerate(chain))
         assert discount == (0 if chain[-1]["terminated"] else GAMMA ** len(chain))
+        assert passed[: len(chain) - 1].tolist() == [step["obs"] for step in chain[1:]]
+        assert factors.tolist() == [GAMMA**k * (k < len(chain)) for k in range(1, n_step)]
     newest = range(max(len(log) - 5 * envs, 0), len(log))
     assert set(newest) <= set(batch.action[:, 0].astype(int))
 

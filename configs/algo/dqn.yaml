@@ -19,13 +19,14 @@ algo:
   tau: 0.01
   double: true
   dueling: true
+  stream_layers: 1
   huber: false
   prioritized: false
   priority_exponent: 0.6
   importance_exponent: [0.4, 1]
   noise_hold: 3
   max_grad_norm: 10.0
-  rewards: raw
+  rewards: auto
 env:
   num_envs: 1
 net:

@@ -7,7 +7,8 @@ algo:
   beta: ${.lr}
   temperature: 1.0
   tune_temperature: true
-  target_entropy: -1.0
+  target_entropy: auto
+  target_entropy_per_dimension: false
   buffer_size: 1_000_000
   batch_size: 256
   learning_starts: 1000
@@ -16,11 +17,10 @@ algo:
   n_step: 1
   tau: 0.005
   max_grad_norm: null
-  rewards: raw
+  rewards: auto
 env:
   num_envs: 1
 net:
   hidden: [256, 256]
   activation: relu
-  normalize_obs: false
 total_steps: 100_000

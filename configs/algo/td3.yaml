@@ -17,7 +17,7 @@ algo:
   n_step: 1
   tau: 0.005
   max_grad_norm: null
-  rewards: raw
+  rewards: auto
 env:
   num_envs: 1
 net:

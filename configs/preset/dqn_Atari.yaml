@@ -11,5 +11,5 @@ algo:
 env:
   num_envs: 4
 net:
-  hidden: []
+  hidden: [512]  # one for V and one for A
 total_steps: 5_000_000

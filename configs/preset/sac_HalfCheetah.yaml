@@ -4,4 +4,6 @@ algo:
   learning_starts: 10000
   train_every: 2
   tau: 0.01
+net:
+  normalize_obs: false
 total_steps: 1_000_000

@@ -12,5 +12,4 @@ algo:
   temperature: 0.1
 net:
   hidden: [64, 64]
-  normalize_obs: true
 total_steps: 60_000

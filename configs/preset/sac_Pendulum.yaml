@@ -5,4 +5,5 @@ algo:
   gamma: 0.98
 net:
   hidden: [64, 64]
+  normalize_obs: false
 total_steps: 15_000

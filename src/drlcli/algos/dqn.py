@@ -8,7 +8,7 @@ from pydantic import model_validator
 from torch import Tensor
 
 from drlcli.algos.setup import OffPolicySettings, Setup
-from drlcli.base.fields import Count, Fraction
+from drlcli.base.fields import Count, Fraction, Whole
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Latest, Priorities, Replay
 from drlcli.experience.ring import Transitions
@@ -36,6 +36,8 @@ class DQNSettings(OffPolicySettings):
     """Choose the next action by the learned Q, and value it by the target network."""
     dueling: bool
     """Learn Q as V + A − mean A."""
+    stream_layers: Whole = 0
+    """How many of the last hidden layers V and A each have to themselves, when dueling."""
     huber: bool
     """Use the Huber loss in place of ½δ²."""
     prioritized: bool
@@ -66,7 +68,9 @@ class DQN:
 
     def __init__(self, settings: DQNSettings, setup: Setup) -> None:
         self.settings, self.setup, self.dials = settings, setup, setup.dials
-        self.model = setup.model(Design("greedy", "each_action", dueling=settings.dueling))
+        self.model = setup.model(
+            Design("greedy", "each_action", 1, settings.dueling, settings.stream_layers)
+        )
         self.target = self.model if settings.target_network == "none" else self.model.target_copy()
         self.optimizer = setup.optimizer(self.model.w)
         self.errors = torch.zeros(settings.batch_size, device=setup.runtime.device)
@@ -106,7 +110,12 @@ class DQN:
             self.errors.copy_(error)
         if settings.target_network == "averaged":
             self.target.w.follow(self.model.w, dials.tau)
-        return {"value_loss": loss, "td_error": error.mean(), "grad_norm": grad_norm}
+        unit = self.model.value_scale
+        return {
+            "value_loss": loss * unit.square(),
+            "td_error": error.mean() * unit,
+            "grad_norm": grad_norm,
+        }
 
     def learn(self, batch: Transitions[np.ndarray], steps: int) -> None:
         if (

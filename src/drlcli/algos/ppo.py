@@ -40,7 +40,7 @@ class PPOSettings(RolloutSettings):
     """Skip a rollout's remaining epochs once KL(π_old‖π) is above this. null is off."""
     epochs: Annotated[Count, Field(le=10_000)]
     """Passes over each rollout."""
-    minibatches: Count
+    minibatches: Annotated[Count, Field(le=2**20)]
     """Updates in each pass. If they do not divide the rollout, a few steps are used twice."""
     gae_lambda: Fraction
     """λ of generalised advantage estimation."""

@@ -1,8 +1,9 @@
 """REINFORCE (Williams 1992): the policy gradient from whole episodes."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from torch import Tensor
 
 from drlcli.algos.setup import PolicyGradientSettings, Setup
@@ -17,7 +18,7 @@ from drlcli.nets.optimizer import descend
 
 
 class ReinforceSettings(PolicyGradientSettings):
-    episodes: Count
+    episodes: Annotated[Count, Field(le=100_000)]
     """N, the whole episodes in each update."""
     credit: Literal["trajectory", "to_go"]
     """An action's weight: its episode's total reward, or the discounted return u_t from it on."""

@@ -41,7 +41,7 @@ class AlgoSettings(Settings):
     max_grad_norm: Positive | None
     """Each network's gradient is scaled down to this norm. null is off."""
     rewards: Treatment
-    """Learn from rewards as they are, clipped to ±1, or scaled so that returns are near 1."""
+    """What is done to rewards before they are learned from."""
     noise_hold: Annotated[Number, Field(ge=1)]
     """Mean steps for which exploration noise is kept. Above 1 it is correlated in time."""
 
@@ -63,6 +63,8 @@ class PolicyGradientSettings(AlgoSettings):
     """β, the step size of the policy network, and of layers that both networks share."""
     entropy_coef: Schedule
     """Weight of the entropy bonus."""
+    rewards: Literal["raw", "clipped", "scaled"]
+    """Learn from rewards as they are, clipped to ±1, or scaled so that returns are near 1."""
 
 
 class RolloutSettings(PolicyGradientSettings):
@@ -79,8 +81,8 @@ class RolloutSettings(PolicyGradientSettings):
 class OffPolicySettings(ReplaySettings, AlgoSettings):
     gamma: Fraction
     """γ, the discount."""
-    rewards: Literal["raw", "clipped"]
-    """Learn from rewards as they are, or clipped to ±1."""
+    rewards: Literal["auto", "raw", "clipped"]
+    """Learn from rewards as they are, or clipped to ±1. auto rescales very small or large ones."""
     tau: Annotated[Fraction, Field(gt=0)]
     """τ: how far an averaged target network moves toward the learned one at each update."""
 

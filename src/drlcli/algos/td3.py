@@ -55,8 +55,8 @@ class TD3:
         delta = q - td_target(batch.reward, batch.discount, next_value)
         value_loss = half_square(delta).mean(1).sum()
         return {
-            "value_loss": value_loss,
-            "td_error": delta.abs().mean(),
+            "value_loss": value_loss * model.value_scale.square(),
+            "td_error": delta.abs().mean() * model.value_scale,
             "grad_norm": descend(value_loss, (self.critic, dials.alpha)),
         }
 
@@ -66,7 +66,7 @@ class TD3:
         descend(policy_loss, (self.actor, dials.beta))
         self.target.theta.follow(model.theta, dials.tau)
         self.target.w.follow(model.w, dials.tau)
-        return {"policy_loss": policy_loss}
+        return {"policy_loss": policy_loss * model.value_scale}
 
     def learn(self, batch: Transitions[np.ndarray], steps: int) -> None:
         self.update_critics(batch, self.setup.rng.standard_normal(batch.action.shape, np.float32))

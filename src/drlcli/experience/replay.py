@@ -12,7 +12,7 @@ from drlcli.base.memory import require_memory
 from drlcli.base.seeds import streams
 from drlcli.experience import ring
 from drlcli.experience.collector import Collector
-from drlcli.experience.ring import Ring, Transitions
+from drlcli.experience.ring import Paths, Ring, Transitions
 from drlcli.maths.schedules import Linear
 from drlcli.nets.choosing import AT_RANDOM
 
@@ -24,13 +24,13 @@ class ReplaySettings(Settings):
     gamma: Fraction
     buffer_size: Count
     """Observations that the replay buffer holds."""
-    batch_size: Count
+    batch_size: Annotated[Count, Field(le=2**20)]
     """Transitions in each update."""
     learning_starts: Whole
     """Steps of random actions before the first update."""
     train_every: Count
     """Environment steps from one round of updates to the next."""
-    gradient_steps: Count
+    gradient_steps: Annotated[Count, Field(le=100_000)]
     """Updates in each such round."""
     n_step: Annotated[Count, Field(le=10_000)]
     """Rewards in a target, before it bootstraps."""
@@ -55,6 +55,8 @@ class Latest:
         steps = self._collector.collect(self._steps, self._explore(progress))
         ring.add(self._ring, steps, self._slots)
         ring.read(self._ring, self._slots, *self._returns, self._batch)
+        if self._collector.rewards:
+            self._collector.rewards.transform_batch(self._batch.reward)
         return (self._batch,)
 
     def export_state(self) -> dict[str, Any]:
@@ -101,6 +103,8 @@ class Replay:
         for _ in range(owed(before + len(self._added), 1) - owed(before, 1)):
             ring.draw(self._ring, self._stream, self._drawn, correction, self._batch.weight)
             ring.read(self._ring, self._drawn, settings.n_step, settings.gamma, self._batch)
+            if self._collector.rewards:
+                self._collector.rewards.transform_batch(self._batch.reward)
             yield self._batch
             if priorities:
                 errors = priorities.errors().astype(np.float64)
@@ -116,6 +120,23 @@ class Replay:
     def restore_state(self, state: dict[str, Any]) -> None:
         _restore_ring(self._ring, state)
         self._stream[:] = state["stream"]
+
+
+class PathReplay(Replay):
+    """For a target that has a term at each step: its batches are `Paths`."""
+
+    def __init__(
+        self, collector: Collector, settings: ReplaySettings, explore: Linear, seed: int
+    ) -> None:
+        super().__init__(collector, settings, explore, seed)
+        obs, shape = self._batch.obs, (settings.batch_size, settings.n_step - 1)
+        require_memory(4 * obs.nbytes * shape[1], "The batch", "algo.n_step or algo.batch_size")
+        self._between = np.zeros((*shape, obs.shape[1]), obs.dtype), np.zeros(shape, np.float32)
+
+    def next_round(self, progress: float) -> Iterator[Any]:
+        for batch in super().next_round(progress):
+            ring.read_between(self._ring, self._drawn, self._settings.gamma, *self._between)
+            yield Paths(*batch, *self._between)
 
 
 def _export_ring(stored: Ring) -> dict[str, Any]:

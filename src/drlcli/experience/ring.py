@@ -28,6 +28,21 @@ class Transitions[Array](NamedTuple):
     """The importance weight that corrects for prioritised sampling; otherwise 1."""
 
 
+class Paths[Array](NamedTuple):
+    """`Transitions` of n steps, with the n − 1 observations that each passes through."""
+
+    obs: Array
+    action: Array
+    reward: Array
+    discount: Array
+    next_obs: Array
+    weight: Array
+    between_obs: Array
+    """[batch, n − 1, width]."""
+    between_discount: Array
+    """γ^k for the one reached after k steps, or 0 if the return stops there or before."""
+
+
 class Ring(NamedTuple):
     frame: np.ndarray
     action: np.ndarray
@@ -144,6 +159,21 @@ def read(
                 break
         batch.reward[i], batch.discount[i] = reward, discount
         _stack(ring, slot, batch.next_obs[i])
+
+
+@kernel
+def read_between(
+    ring: Ring, slots: np.ndarray, gamma: float, obs: np.ndarray, discount: np.ndarray
+) -> None:
+    """Past a return's end its first observation stands in, and counts for nothing."""
+    envs, size = len(ring.written), len(ring.kind)
+    for i in range(len(slots)):
+        slot, factor = slots[i], 1.0
+        for k in range(discount.shape[1]):
+            slot = (slot + envs) % size
+            factor *= 0.0 if ring.kind[slot] == NO_STEP else gamma
+            _stack(ring, slot if factor else slots[i], obs[i, k])
+            discount[i, k] = factor
 
 
 @kernel

@@ -39,15 +39,20 @@ class MLP(nn.Module):
         self.weights_and_biases = [(layer.weight, layer.bias) for layer in layers]
         self.low_precision = False
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, start: int = 0) -> Tensor:
+        """`x` is the input of layer `start`."""
+        weight, bias = self.weights_and_biases[-1]
+        return torch.addmm(bias, self.hidden(x, start, -1), weight)
+
+    def hidden(self, x: Tensor, start: int, stop: int) -> Tensor:
+        """Through that slice of the hidden layers."""
         activation = ACTIVATIONS[self.activation]
-        for weight, bias in self.weights_and_biases[:-1]:
+        for weight, bias in self.weights_and_biases[start:stop]:
             if self.low_precision and weight.numel() >= WIDE:
                 x = activation((x.bfloat16() @ weight.bfloat16()).float() + bias)
             else:
                 x = activation(torch.addmm(bias, x, weight))
-        weight, bias = self.weights_and_biases[-1]
-        return torch.addmm(bias, x, weight)
+        return x
 
 
 class CNN(nn.Module):

@@ -35,6 +35,8 @@ class Design:
     """V(s); Q(s,·) with an output for each action; or q(s,a) with the action as an input."""
     critics: int = 1
     dueling: bool = False
+    stream_layers: int = 0
+    """How many of a dueling network's last hidden layers V and A each have to themselves."""
 
 
 def _require_fit(design: Design, actions: Actions) -> None:
@@ -64,6 +66,23 @@ class Network(nn.Module):
         return self.head.forward(features if action is None else torch.cat([features, action], 1))
 
 
+class Dueling(Network):
+    """Two streams (Wang et al. 2016). The head gives A, which is enough to act on.
+
+    V has hidden layers of its own, which branch off after the head's first `shared`.
+    """
+
+    def __init__(self, body: Body | OwnBody, head: MLP, shared: int) -> None:
+        super().__init__(body, head)
+        self.shared = shared
+        self.value = MLP([*head.sizes[shared:-1], 1], head.activation, None)
+
+    def streams(self, seen: Seen) -> tuple[Tensor, Tensor]:
+        """A(s,·) and V(s)."""
+        trunk = self.head.hidden(self.body.forward(seen), 0, self.shared)
+        return self.head.forward(trunk, self.shared), self.value.forward(trunk)
+
+
 class Model(nn.Module):
     value_scale: Tensor
     """What the critic's values are to be multiplied by, to be in the environment's rewards."""
@@ -82,18 +101,24 @@ class Model(nn.Module):
         self.choices: list[int] = actions.choices.tolist()
         self.reader = Reader(layout, net.normalize_obs)
         self.register_buffer("value_scale", torch.ones(()))
+        self._targets: list[Model] = []
         on_policy = design.policy == "stochastic"
+
+        own_layers = min(design.stream_layers, len(net.hidden)) if design.dueling else 0
 
         def network(outputs: int, gain: float, inputs: int = 0) -> Network:
             body = OwnBody(layout, own_module, net.kwargs) if own_module else Body(layout)
             sizes = [body.features + inputs, *net.hidden, outputs]
             weights = sum(a * b for a, b in itertools.pairwise(sizes))
             require_memory(_BYTES_A_WEIGHT * weights, "Training this network", "net.hidden")
-            return Network(body, MLP(sizes, net.activation, gain if on_policy else None))
+            head = MLP(sizes, net.activation, gain if on_policy else None)
+            if own_layers:
+                return Dueling(body, head, shared=len(net.hidden) - own_layers)
+            return Network(body, head)
 
         encoded = actions.logits + actions.continuous
         outputs, inputs = {
-            "each_action": (encoded + design.dueling, 0),
+            "each_action": (encoded + (design.dueling and not own_layers), 0),
             "action": (1, encoded),
         }.get(design.critic, (1, 0))
         count = 0 if design.critic == "none" else design.critics
@@ -161,10 +186,13 @@ class Model(nn.Module):
 
     def q_values(self, seen: Seen) -> Tensor:
         """Q(s,·). A dueling network's is V + A − mean A (Wang et al. 2016, eq. 9)."""
-        outputs = self.critic.forward(seen)
         if not self.design.dueling:
-            return outputs
-        advantage, value = outputs[:, :-1], outputs[:, -1:]
+            return self.critic.forward(seen)
+        if isinstance(self.critic, Dueling):
+            advantage, value = self.critic.streams(seen)
+        else:
+            outputs = self.critic.forward(seen)
+            advantage, value = outputs[:, :-1], outputs[:, -1:]
         return value + advantage - advantage.mean(1, keepdim=True)
 
     def q(self, seen: Seen, action: Tensor) -> Tensor:
@@ -198,10 +226,21 @@ class Model(nn.Module):
                 value = self.q(seen, self.greedy(seen)).amin(0)
         return value * self.value_scale
 
+    @torch.no_grad()
+    def multiply_values(self, factor: float) -> None:
+        """Multiplies all that the critics give, and their target copies too."""
+        for critic in self.q_networks:
+            for stream in (critic.head, *([critic.value] if isinstance(critic, Dueling) else [])):
+                for parameter in stream.weights_and_biases[-1]:
+                    parameter.mul_(factor)
+        for twin in self._targets:
+            twin.multiply_values(factor)
+
     def target_copy(self) -> Model:
         """A copy with weights of its own, which reads observations as this one does."""
         shared = {id(each): each for each in (self.reader, self.spaces, self.spaces.observations)}
-        twin = copy.deepcopy(self, shared)
+        twin = copy.deepcopy(self, shared | {id(self._targets): []})
+        self._targets.append(twin)
         for name in ("theta", "w"):
             if hasattr(twin, name):
                 setattr(twin, name, Weights(getattr(twin, name).parameters))
