@@ -51,6 +51,10 @@ MISTAKES = {
     "hydra.job.env_set.NAME=x": "Set the variable in your shell",
     "hydra.job.chdir=true": "does not apply hydra.job.chdir",
     "hydra.sweeper.params.seed=1": "Sweep with -m",
+    "-m hydra.sweep.subdir=x": "named by the values that vary",
+    "hydra.searchpath=[file://more]": "--config-dir",
+    "hydra/job_logging=default": "Set up logging",
+    "hydra.help.app_name=x": "Of Hydra's keys it takes",
     "missing.yaml": "Cannot read missing.yaml",
     "--config-dir nowhere": "is not a folder",
     "--config-name nothing": "nothing",
@@ -102,6 +106,37 @@ def test_broken_yaml_is_located(content, message, capsys):
     assert message in refusal(capsys, "conf/trial/bad.yaml")
     if "bad.yaml" in message:
         assert message in refusal(capsys, "--config-dir", "conf", "trial=bad")
+
+
+def doubling(entry):
+    lines = (f"k{n + 1}: &k{n + 1} {entry.replace('*', f'*k{n}')}" for n in range(14))
+    return "\n".join(["k0: &k0 {a: 1}", *lines])
+
+
+TOO_MUCH = {
+    "lists": ("a: " + "[" * 400 + "]" * 400, "more than 32 deep"),
+    "mappings": ("".join(f"{' ' * n}a:\n" for n in range(400)), "more than 32 deep"),
+    "itself": ("a: &a [*a]", "more than 32 deep"),
+    "aliases": (doubling("[*, *, *, *]"), "more than 10,000 values"),
+    "merges": (doubling("{<<: [*, *, *, *]}"), "more than 10,000 values"),
+    "bytes": ("a: " + "x" * 2**20, "over 1 MiB"),
+    "a tag": ("seed: !!int x", "not valid YAML"),
+    "an object": ("seed: !!python/name:os.getpid", "not valid YAML"),
+}
+
+
+@pytest.mark.parametrize("kind", TOO_MUCH)
+def test_yaml_past_a_limit_is_refused(kind, capsys):
+    text, message = TOO_MUCH[kind]
+    Path("conf/trial").mkdir(parents=True)
+    Path("conf/trial/big.yaml").write_text(text)
+    assert message in refusal(capsys, "conf/trial/big.yaml")
+    assert message in refusal(capsys, "--config-dir", "conf", "trial=big")
+
+
+def test_typed_values_have_the_same_limit(capsys):
+    assert "32 deep" in refusal(capsys, "env.kwargs.x=" + "[" * 400 + "]" * 400)
+    assert "32 deep" in refusal(capsys, "env.kwargs" + ".x" * 400 + "=1")
 
 
 def test_a_file_that_hydra_would_ignore_is_refused(capsys):

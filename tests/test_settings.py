@@ -1,14 +1,18 @@
 """From a command line and YAML files to a run's settings. Nothing here trains."""
 
+import json
 from pathlib import Path
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from drlcli import UserError
 from drlcli.config import command_line, overrides
 from drlcli.config.catalogue import options
 from drlcli.config.composing import Composer
-from drlcli.training.folder import flattened, write_config
+from drlcli.training.folder import flattened, read_config, write_config, write_result
 
 GLOBAL = "# @package _global_\n"
 
@@ -196,6 +200,98 @@ def test_yaml_as_people_save_it(saved):
     assert settings(write("мои опыты/a b.yaml", AS_SAVED[saved](CLEAN))) == expected
     write("мои опыты/trial/first.yaml", AS_SAVED[saved](GLOBAL + CLEAN))
     assert settings("--config-dir", "мои опыты", "+trial=first") == expected
+
+
+WORDS = {
+    **{word: word for word in ("NO", "on", "0700", "9:30", "2020-01-01", "None", "1__0", "0b1")},
+    **{"1e3": 1000.0, "-.5": -0.5, ".5e3": 500.0, "1_000": 1000, "0x1F": 31, "0o17": 15},
+    **{"inf": float("inf"), "-.inf": -float("inf"), "False": False, "null": None, "~": None},
+    **{"'1e5'": "1e5", "'12'": "12", '"true"': "true", "'inf'": "inf", "''": ""},
+    "[NO, 0700, '1', .inf]": ["NO", "0700", "1", float("inf")],
+}
+
+
+@pytest.mark.parametrize("word", WORDS)
+def test_a_word_means_the_same_typed_in_a_file_and_after_a_round_trip(word):
+    text = f"env:\n  kwargs:\n    x: {word}\n"
+    write("conf/trial/first.yaml", GLOBAL + text)
+    write_config(Path(), job(f"env.kwargs.x={word}").settings.as_written())
+    ways = ["config.yaml"], [write("a.yaml", text)], ["--config-dir", "conf", "trial=first"]
+    found = [settings(*way)["env.kwargs.x"] for way in ways]
+    found.append(read_config(Path())["env"]["kwargs"]["x"])
+    found.append(overrides.single([f"x={overrides.written(WORDS[word])}"])[0].value)
+    assert list(map(repr, found)) == [repr(WORDS[word])] * 5
+
+
+TEXTS = st.text() | st.text("0179_.:-+eExo") | st.text("a &*#'\"\n:") | st.sampled_from(list(WORDS))
+TREES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | TEXTS,
+    lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner),
+)
+
+
+@given(st.dictionaries(st.sampled_from(["algo", "env", "seed"]), TREES, min_size=1))
+def test_stored_settings_read_back_the_same_here_and_as_yaml_1_1(tree):
+    write_config(Path(), tree)
+    assert json.dumps(read_config(Path())) == json.dumps(tree)
+    assert json.dumps(yaml.safe_load(Path("config.yaml").read_bytes())) == json.dumps(tree)
+
+
+def test_what_0_1_0_stored_keeps_its_values():
+    texts = ["1e5", "1.5e3", "inf", "0o17", "089", "NO", "0700", "9:30", "tRUE", "-.5"]
+    kwargs = {"texts": texts, "numbers": [1e-5, 1e20, -0.5, 7, float("inf"), True, None]}
+    written = job().settings.as_written()
+    written["env"]["kwargs"] = kwargs
+    write("config.yaml", yaml.safe_dump(written, sort_keys=False))
+    write_result(Path(), {"status": "finished"})
+    assert read_config(Path()) == written
+    assert job("config.yaml").settings.env.kwargs == kwargs
+
+
+def test_an_older_runs_settings_repeat_it_whatever_todays_defaults():
+    written = job("algo=dqn").settings.as_written()
+    assert written["algo"].pop("stream_layers") == 1
+    write_config(Path(), written)
+    assert settings("config.yaml")["algo.stream_layers"] == 0
+    assert settings("config.yaml", "algo.stream_layers=2")["algo.stream_layers"] == 2
+
+
+def test_a_run_is_repeated_with_text_that_looks_like_a_reference():
+    written = job().settings.as_written()
+    written["env"]["kwargs"] = {"prompts": ["${seed}", "a\\${b}"]}
+    write_config(Path(), written)
+    write_result(Path(), {"status": "finished"})
+    assert job("config.yaml").settings.as_written() == written
+
+
+def test_stored_settings_may_be_edited_in_any_style():
+    write_config(Path(), {"seed": 0})
+    stored = Path("config.yaml").read_text()
+    write("config.yaml", stored + "a: {x: 1e-3,\nb: 2}\n")
+    assert read_config(Path()) == {"seed": 0, "a": {"x": 0.001, "b": 2}}
+    write("config.yaml", stored + "seed: 1\n")
+    with pytest.raises(UserError, match=r"line 4.*duplicate"):
+        read_config(Path())
+
+
+def test_later_files_and_typed_mappings_are_merged_into_earlier_ones():
+    base = write("a.yaml", "env: {kwargs: {a: 1, b: 2, c: {d: 3, e: 4}}}\nalgo: {alpha: 0.1}")
+    change = write("b.yaml", "env: {kwargs: {b: 5, c: {d: 6}}}\nalgo: {lr: 0.2}")
+    merged = job(base, change, "env.kwargs={f:7}").settings
+    assert merged.env.kwargs == {"a": 1, "b": 5, "c": {"d": 6, "e": 4}, "f": 7}
+    assert picked("algo.alpha algo.beta", base, change) == [0.2, 0.2]
+    assert picked("algo.alpha algo.beta", change, base) == [0.1, 0.2]
+
+
+def test_one_jobs_values_do_not_reach_the_next():
+    composer = Composer(command_line.parse([write("a.yaml", "env: {kwargs: {c: {d: 1}}}")]))
+    composer.job(overrides.single(["env.kwargs.c.e=2"]))
+    assert composer.job([]).settings.env.kwargs == {"c": {"d": 1}}
+
+
+def test_aliases_and_merge_keys_work():
+    file = write("a.yaml", "env:\n  kwargs:\n    a: &a {x: 1}\n    b: {<<: *a, y: 2}")
+    assert job(file).settings.env.kwargs == {"a": {"x": 1}, "b": {"x": 1, "y": 2}}
 
 
 def test_a_group_whose_entries_are_commented_out_sets_nothing():

@@ -11,6 +11,7 @@ import pytest
 from support import curves, drl, same_weights, small, train
 
 from drlcli.cli.main import main
+from drlcli.sweeps import members as sweep_members
 from drlcli.sweeps.members import name_for
 from drlcli.training.folder import locked, read_config, read_result
 
@@ -205,6 +206,37 @@ def test_hydras_other_launchers_give_the_same_runs(launcher):
     assert statuses() == {"raise": "failed", "live": "finished"}
     assert same_weights(Path("sweep/env.kwargs.fate=live"), train("ppo", *ON_FATED).dir)
     assert json.loads(Path("sweep/sweep.json").read_text())["launcher"]
+
+
+@pytest.mark.parametrize("words", [["how.yaml"], ["--config-dir", "conf", "-cn", "mine"]])
+def test_a_sweep_stopped_while_it_is_laid_out_resumes_with_its_launcher(words, monkeypatch, capfd):
+    launcher = "hydra: {launcher: {n_jobs: 1}}"
+    Path("how.yaml").write_text(f"hydra/launcher: joblib\n{launcher}")
+    Path("conf").mkdir()
+    Path("conf/mine.yaml").write_text(
+        f"defaults: [train, override hydra/launcher: joblib, _self_]\n{launcher}"
+    )
+    write_member = sweep_members.write_member
+
+    def until_the_second(folder, written):
+        if written["seed"] == 1:
+            raise KeyboardInterrupt
+        write_member(folder, written)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sweep_members, "write_member", until_the_second)
+        patch.setattr("drlcli.sweeps.planning.try_out", lambda *_: None)
+        assert main(arguments("seed=0,1,2", *words)) == 130
+    assert "drl resume sweep" in capfd.readouterr().err
+    assert statuses() == {"0": "pending"}
+
+    Path("how.yaml").unlink()
+    assert main(["resume", "sweep"]) == 0
+    assert statuses() == dict.fromkeys("012", "finished")
+    assert "through joblib" in capfd.readouterr().err
+    record = sweep_members.read_record(Path("sweep"))
+    assert record["launcher"] == {"hydra/launcher": "joblib", "hydra.launcher.n_jobs": 1}
+    assert "planned" not in record
 
 
 def test_any_values_give_short_distinct_names_inside_the_sweep():

@@ -11,8 +11,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import yaml
-
+from drlcli.base import yaml_text
 from drlcli.base.errors import UserError
 from drlcli.cli.main import COMMANDS
 from drlcli.config.catalogue import CONFIGS, OTHER_ENV, options
@@ -80,7 +79,8 @@ def _names(key: str) -> list[str]:
 
 def _keys_in(file: str) -> Iterator[str]:
     """From the YAML, since the settings' classes would import torch."""
-    tree = yaml.safe_load((CONFIGS / f"{file}.yaml").read_bytes())
+    path = CONFIGS / f"{file}.yaml"
+    tree = yaml_text.parse(yaml_text.read_text(path), path)
     for base in tree.pop("defaults", ()):
         if isinstance(base, str) and base != "_self_":
             yield from _keys_in(f"algo/{base}")

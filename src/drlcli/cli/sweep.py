@@ -10,7 +10,7 @@ from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
 from drlcli.sweeps import members, planning, report
 from drlcli.sweeps.comparing import compare
-from drlcli.sweeps.launching import LAUNCHER_KEYS, Launch, launch_again, launcher_record
+from drlcli.sweeps.launching import LAUNCHER_KEYS, Launch, launch_again
 from drlcli.sweeps.results import read_runs
 from drlcli.training import folder as run_folder
 
@@ -33,10 +33,10 @@ def start_sweep(command: CommandLine) -> int:
         sweep = run_folder.make(destination.folder.absolute(), destination.numbered)
         with run_folder.locked(sweep):
             members.refuse_if_taken(sweep)
-            for member in plan.members:
-                members.write_member(sweep / member.name, member.written())
             names = [member.name for member in plan.members]
-            members.write_record(sweep, {**launcher_record(command, first), "members": names})
+            record = {**launch.record(command), "members": names, "planned": dict(plan.members)}
+            members.write_record(sweep, record)
+            members.lay_out(sweep, record)
             return _finish(launch, sweep, [sweep / name for name in names])
 
 
@@ -49,6 +49,7 @@ def resume_sweep(folder: Path, words: Sequence[str]) -> int:
             from drlcli.cli.tune import resume_search
 
             return resume_search(launch, sweep, record, changes)
+        members.lay_out(sweep, record)
         # Deleting a member's folder takes it out of the sweep.
         folders = [sweep / name for name in record["members"] if (sweep / name).is_dir()]
         if changes:

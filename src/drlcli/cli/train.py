@@ -13,9 +13,9 @@ Step sizes, clip_eps and entropy_coef also take a schedule: [start,end] or [star
 
 from collections.abc import Sequence
 
-import yaml
 from omegaconf import OmegaConf
 
+from drlcli.base import yaml_text
 from drlcli.cli.options import table
 from drlcli.cli.summary import print_summary
 from drlcli.config import command_line, overrides
@@ -33,7 +33,7 @@ def run(arguments: Sequence[str]) -> int:
         shown = {} if command.show == "hydra" else composer.job(typed).settings.as_written()
         if command.show != "job":
             shown["hydra"] = OmegaConf.to_container(composer.hydra_config(typed).hydra)
-        print(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True), end="")
+        print(yaml_text.dumps(shown), end="")
     elif command.multirun:
         from drlcli.cli.sweep import start_sweep
 

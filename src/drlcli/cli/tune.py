@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import yaml
 from pydantic import Field
 
+from drlcli.base import yaml_text
 from drlcli.base.errors import UserError, missing_extra, say
 from drlcli.base.fields import Count, Positive, Settings
 from drlcli.base.files import write_text
@@ -22,7 +22,7 @@ from drlcli.config.overrides import Override
 from drlcli.config.validation import validated
 from drlcli.sweeps import members, planning, report
 from drlcli.sweeps.comparing import compare
-from drlcli.sweeps.launching import Launch, launcher_record
+from drlcli.sweeps.launching import Launch
 from drlcli.sweeps.results import read_runs
 from drlcli.sweeps.running import run_members
 from drlcli.training import folder as run_folder
@@ -80,7 +80,7 @@ def run(arguments: Sequence[str]) -> int:
         folder = run_folder.make(folder.absolute(), numbered)
         with run_folder.locked(folder):
             members.refuse_if_taken(folder)
-            return _finish(launch, folder, launcher_record(command, typed), search)
+            return _finish(launch, folder, launch.record(command), search)
 
 
 def resume_search(
@@ -123,7 +123,7 @@ def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search
     study = tuning.run_search(launch.pool, folder, search)
     trial, drawn = tuning.best_trial(study)
     best = search.settings(drawn)
-    write_text(folder / BEST, yaml.safe_dump(best, sort_keys=False, allow_unicode=True))
+    write_text(folder / BEST, yaml_text.dumps(best))
 
     # The best trial's own score is flattered by the luck that made it the best.
     fresh = range(search.seeds, search.seeds + search.fresh_seeds)

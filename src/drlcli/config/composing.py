@@ -25,22 +25,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from drlcli.base.errors import UserError
-from drlcli.config import choices, user_files
+from drlcli.config import choices, hydra_keys, user_files
 from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
 from drlcli.config.overrides import FOLDERS, Override, written
-from drlcli.config.settings_tree import Tree, overridden, run_settings
-from drlcli.training.folder import flattened
+from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
 from drlcli.training.settings import RunSettings
-
-_IGNORED = {
-    "hydra.job.env_set": "Set the variable in your shell.",
-    "hydra.job.chdir": "A run stays in the working folder.",
-    "hydra.mode": "To sweep, add -m.",
-    "hydra.sweeper": "Sweep with -m key=a,b,c, or search with `drl tune`.",
-    "hydra/sweeper": "Sweep with -m key=a,b,c, or search with `drl tune`.",
-    "hydra.callbacks": "From Python, call drlcli.train and then your own code.",
-}
 
 
 class Destination(NamedTuple):
@@ -70,9 +60,7 @@ class Composer:
             search_path.prepend("command-line", f"user://{command.config_dir}", anchor=schema)
             self._folders.append(command.config_dir)
         self.loader = ConfigLoaderImpl(search_path)
-        self._written: dict[str, Any] = {}
-        for path in command.files:
-            self._written |= user_files.entries(path)
+        self._files = [user_files.entries(path) for path in command.files]
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Tree]] = {}
 
     def job(self, typed: Sequence[Override]) -> Job:
@@ -91,6 +79,9 @@ class Composer:
             )
             for kind in ("run", "sweep")
         )
+        if any(map(user_files.is_a_runs, self._files)):  # it may be from an earlier version
+            keys = (meant(key, tree).split(".")[:2] for key, _ in itertools.chain(*layers))
+            drop_newer_settings(resolved, {".".join(key) for key in keys})
         settings = run_settings(resolved)
         named = choices.find("algo", settings.algo.name, [CONFIGS])
         if named and named != str(composed["algo"].get("name")).lower():
@@ -101,12 +92,19 @@ class Composer:
         """The whole of what Hydra composes, with its `hydra` node."""
         return self._compose(self._sorted(typed)[0])[0]
 
+    def chosen(self, key: str, typed: Sequence[Override]) -> Any:
+        """What was typed for a key, or else written in a settings file."""
+        return dict(itertools.chain(*self._layers(typed))).get(key)
+
+    def _layers(self, typed: Sequence[Override]) -> list[list[Override]]:
+        return [*user_files.beneath(typed, self._files, self._folders), list(typed)]
+
     def _sorted(self, typed: Sequence[Override]) -> tuple[list[str], list[list[Override]]]:
         """What Hydra is to be told; and the values to lay over its answer: files', then typed."""
-        layers = user_files.beneath(typed, self._written, self._folders), list(typed)
+        layers = self._layers(typed)
         import_path = str(dict(itertools.chain(*layers)).get("env.import_path", Path.cwd()))
         told: dict[str, str] = {}
-        values: list[list[Override]] = [[], []]
+        values: list[list[Override]] = [[] for _ in layers]
         for layer, kept in zip(layers, values, strict=True):
             for key, value in layer:
                 if key == "env":
@@ -118,7 +116,7 @@ class Composer:
                 elif key in ("algo", "net"):
                     told[key] = choices.option(key, value, self._folders)
                 elif key.startswith("hydra") and key not in FOLDERS:
-                    _refuse_if_ignored(key, value)
+                    hydra_keys.check_given(key, value)
                     # So deep a key is an entry of a mapping, such as one of a launcher's.
                     told["++" * (key.count(".") > 2) + key] = written(value)
                 elif key.isidentifier() and options(key, self._folders):
@@ -133,9 +131,7 @@ class Composer:
                 whole = self.loader.load_configuration(self._config_name, told, RunMode.RUN)
             tree: Any = OmegaConf.to_container(whole)
             hydra = tree["hydra"]
-            for key, value in flattened(hydra, "hydra.").items():
-                if key != "hydra.sweeper._target_":
-                    _refuse_if_ignored(key, value)
+            hydra_keys.check_composed(hydra)
             tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
             chosen = hydra["runtime"]["choices"]
             preset = str(chosen.get("preset")).replace("${algo}", str(chosen.get("algo")))
@@ -147,12 +143,6 @@ class Composer:
                 )
             self._composed[tuple(told)] = whole, tree
         return self._composed[tuple(told)]
-
-
-def _refuse_if_ignored(key: str, value: Any) -> None:
-    for start, remedy in _IGNORED.items():
-        if value and key.startswith(start):
-            raise UserError(f"drl does not apply {start}. {remedy}")
 
 
 def _short_name(env_id: object) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.core.override_parser.types import Quote, QuotedString, Transformer
 from hydra.errors import HydraException
 
+from drlcli.base import yaml_text
 from drlcli.base.errors import UserError
 
 MOST_JOBS = 100_000
@@ -20,6 +20,7 @@ EPSILON = "algo.ε"
 _SPELLINGS = {"algo.γ": "algo.gamma", "algo.α": "algo.alpha", "algo.β": "algo.beta"}
 _SPELLINGS |= {"algo.ϵ": EPSILON, "env.id": "env", "records": "algo.records"}
 _PATHS = ("init", "records", "algo.records")
+_BARE = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\(")
 
 
@@ -78,7 +79,7 @@ def combinations(swept: list[Swept]) -> Iterator[list[Override]]:
 
 def written(value: Any) -> str:
     """A value as Hydra's grammar reads it."""
-    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_][\w./-]*", value, re.ASCII):
+    if isinstance(value, str) and not (_BARE.fullmatch(value) and yaml_text.word(value) == value):
         return QuotedString(value, Quote.single).with_quotes()
     if isinstance(value, list | tuple):
         return f"[{','.join(map(written, value))}]"
@@ -90,6 +91,9 @@ def written(value: Any) -> str:
 
 
 def _values(key: str, text: str) -> list[Any]:
+    levels = itertools.accumulate((each in "[{(") - (each in "]})") for each in text)
+    if max(levels, default=0) > yaml_text.MOST_DEPTH:
+        raise yaml_text.too_deep(key)
     try:
         parsed = OverridesParser.create().parse_override(f"key={_quoted_words(text)}")
     except HydraException as error:
@@ -98,13 +102,27 @@ def _values(key: str, text: str) -> list[Any]:
             raise UserError(
                 f"Cannot read {key}={text}: {cause}. Check its brackets and quotes."
             ) from None
-        return text.split(",")  # a path, with brackets or = in it
+        return _plain(text.split(","))  # a path, with brackets or = in it
     if not parsed.is_sweep_override():
-        return [parsed.value()]
+        return [_plain(parsed._value)]  # `value()` forgets what was in quotes
     if not (parsed.is_choice_sweep() or parsed.is_range_sweep()) or text.startswith("glob"):
         raise UserError(f"Cannot sweep {key}={text}. List the values, or use range().")
     values = itertools.islice(parsed.sweep_iterator(Transformer.identity), MOST_JOBS + 1)
-    return [HydraOverride._convert_value(value) for value in values]
+    return [_plain(value) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    """A word without quotes means what it would in a file."""
+    match value:
+        case QuotedString():
+            return value.text
+        case str():
+            return yaml_text.word(value)
+        case list():
+            return [_plain(inner) for inner in value]
+        case dict():
+            return {_plain(key): _plain(inner) for key, inner in value.items()}
+    return value
 
 
 def _quoted_words(text: str) -> str:

@@ -1,12 +1,13 @@
 """Settings as a plain tree: changing it by dotted keys, and validating it as a run's."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from drlcli.algos.setup import AlgoSettings
-from drlcli.base import user_code
+from drlcli.base import user_code, yaml_text
 from drlcli.base.errors import UserError
+from drlcli.base.fields import Settings
 from drlcli.config.overrides import EPSILON, Override
 from drlcli.config.validation import described, validated
 from drlcli.training.settings import RunSettings
@@ -41,14 +42,24 @@ def lr_is_idle(flat: dict[str, Any]) -> bool:
 
 def _put(tree: Tree, key: str, value: Any) -> None:
     *groups, name = key.split(".")
+    if len(groups) + _depth(value) >= yaml_text.MOST_DEPTH:
+        raise yaml_text.too_deep(f"{key:.60}")
     for group in groups:
         tree = tree.setdefault(group, {})
         if not isinstance(tree, dict):
             raise UserError(f"Cannot set {key}: {group} is one setting. Set it whole.")
-    if isinstance(value, dict) and isinstance(tree.get(name), dict):
-        tree[name] |= value
-    else:
-        tree[name] = value
+    tree[name] = _merged(tree.get(name), value)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return copy.deepcopy(new)  # a later key may be put inside it
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=0)
 
 
 def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
@@ -64,6 +75,17 @@ def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
             f"{target} is not an algorithm: its `Settings` must derive from AlgoSettings."
         )
     return settings
+
+
+def drop_newer_settings(tree: Tree, given: Collection[str]) -> None:
+    """Leaves those not given to their fields' defaults, which do what was done before them."""
+    groups = {name: field.annotation for name, field in RunSettings.model_fields.items()}
+    for group, model in (groups | {"algo": algo_settings_class(tree), "": RunSettings}).items():
+        values = tree.get(group) if group else tree
+        if isinstance(model, type) and issubclass(model, Settings) and isinstance(values, dict):
+            for name, field in model.model_fields.items():
+                if not field.is_required() and f"{group}.{name}".lstrip(".") not in given:
+                    values.pop(name, None)
 
 
 def run_settings(tree: Tree, algo_class: type[AlgoSettings] | None = None) -> RunSettings:

@@ -1,44 +1,50 @@
 """Reading users' YAML, for Hydra and for `drl train settings.yaml`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.plugins.config_source import ConfigLoadError, ConfigResult
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from drlcli.base import yaml_text
 from drlcli.base.errors import UserError, say
-from drlcli.base.yaml_text import broken_yaml
 from drlcli.config import choices
 from drlcli.config.overrides import Override, spelled
-from drlcli.config.settings_tree import lr_is_idle
-from drlcli.training.folder import flattened
+from drlcli.config.settings_tree import Tree, lr_is_idle
+from drlcli.training.folder import CONFIG, RESULT, flattened
 
 _GROUPS_OF_SETTINGS = ("algo", "env", "net", "eval", "stop", "log", "checkpoint")
+_MOST_BYTES = 2**20
 
 
-def read(path: Path) -> tuple[str, DictConfig]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        content = OmegaConf.create(text)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
-        raise broken_yaml(error, path) from None
-    except (OmegaConfBaseException, AssertionError) as error:
-        raise UserError(f"{path} cannot be read: {str(error).partition(chr(10))[0]}") from None
-    if not isinstance(content, DictConfig):
-        raise UserError(f"{path} holds a list. Write settings as `key: value`.")
-    return text, content
+def read(path: Path) -> Tree:
+    if path.is_file() and path.stat().st_size > _MOST_BYTES:
+        raise UserError(f"{path} is over 1 MiB. Let your code read data of that size from a file.")
+    if path.name == CONFIG and path.with_name(RESULT).exists():  # a run's, with its values as then
+        content = _literal(yaml_text.load(path))
+    else:
+        content = yaml_text.parse(yaml_text.read_text(path), path)
+    if not isinstance(content, dict | None):
+        held = "a list" if isinstance(content, list) else "one value"
+        raise UserError(f"{path} holds {held}. Write settings as `key: value`.")
+    return content or {}
+
+
+def _literal(value: Any) -> Any:
+    """Escapes what OmegaConf would take for a reference to another setting."""
+    if isinstance(value, dict):
+        return {key: _literal(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_literal(inner) for inner in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 class UserSource(FileConfigSource):
-    """Hydra's own source misses a `# @package` line after a byte-order mark."""
+    """Hydra's own source reads YAML 1.1, and misses a `# @package` after a byte-order mark."""
 
     @staticmethod
     def scheme() -> str:
@@ -48,14 +54,17 @@ class UserSource(FileConfigSource):
         path = Path(self.path, self._normalize_file_name(config_path))
         if not path.exists():
             raise ConfigLoadError(f"Config not found : {path}")
-        text, content = read(path)
-        header = self._get_header_dict(text)
+        try:
+            content = OmegaConf.create(read(path))
+        except OmegaConfBaseException as error:
+            raise UserError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
+        header = self._get_header_dict(yaml_text.read_text(path))
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", content, header)
 
 
 def entries(path: Path) -> dict[str, Any]:
     """A settings file means what its entries would mean if they were typed."""
-    tree: Any = OmegaConf.to_container(read(path)[1])
+    tree = read(path)
     if not tree:
         raise UserError(f"{path} holds no settings. Write them as `key: value`.")
     if "defaults" in tree:
@@ -76,11 +85,32 @@ def entries(path: Path) -> dict[str, Any]:
     return flat
 
 
+def is_a_runs(written: dict[str, Any]) -> bool:
+    """Whether a file's entries are the whole of a run's settings."""
+    return {"algo._target_", "env.import_path", "preset", "threads"} <= written.keys()
+
+
 def beneath(
-    typed: Sequence[Override], written: dict[str, Any], folders: Sequence[Path]
-) -> list[Override]:
-    """What is left of files' entries once what was typed has won."""
-    chosen, left = dict(typed), dict(written)
+    typed: Sequence[Override], files: Sequence[dict[str, Any]], folders: Sequence[Path]
+) -> list[list[Override]]:
+    """What is left of each file's entries once later files, and what was typed, have won."""
+    later = dict(typed)
+    layers: list[list[Override]] = []
+    for written in reversed([*files, _implied(later, files, folders)]):
+        # Mappings are merged, not replaced.
+        replaced = {key for key, value in later.items() if not isinstance(value, dict)}
+        replaced |= {"net.hidden", "net.activation"} if "net" in later else set()
+        layers.insert(0, [Override(*pair) for pair in written.items() if pair[0] not in replaced])
+        later = written | later
+    return layers
+
+
+def _implied(
+    chosen: dict[str, Any], files: Sequence[dict[str, Any]], folders: Sequence[Path]
+) -> dict[str, Any]:
+    """The choices of algorithm and preset that the files' settings stand for."""
+    left = {key: value for written in files for key, value in written.items()}
+    implied: dict[str, Any] = {}
     # A run's config.yaml names its algorithm, and holds settings that are that algorithm's alone.
     if "algo" not in left and ("algo.name" in left or "algo._target_" in left):
         name = left.get("algo.name", "own")
@@ -91,10 +121,8 @@ def beneath(
                 f"The file's algo settings are for {name}, not {chosen['algo']}. "
                 "Leave out algo=, or take name and _target_ out of the file."
             )
-        left = {"algo": algo} | left
+        implied["algo"] = algo
     # It also holds all the values of its preset, which may have come from a --config-dir.
-    is_a_runs = {"algo._target_", "env.import_path"} <= left.keys()
-    if is_a_runs and str(left.get("preset")).startswith(f"{left.get('algo.name')}_"):
-        left["preset"] = choices.find("preset", left["preset"], folders)
-    replaced = {*chosen, *(("net.hidden", "net.activation") if "net" in chosen else ())}
-    return [Override(key, value) for key, value in left.items() if key not in replaced]
+    if is_a_runs(left) and str(left.get("preset")).startswith(f"{left.get('algo.name')}_"):
+        implied["preset"] = choices.find("preset", left["preset"], folders)
+    return implied

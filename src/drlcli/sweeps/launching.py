@@ -19,7 +19,7 @@ from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
-from omegaconf import DictConfig, read_write
+from omegaconf import DictConfig, OmegaConf, read_write
 
 from drlcli.base.errors import UserError, missing_extra, say
 from drlcli.base.processes import usable_cores
@@ -29,7 +29,7 @@ from drlcli.config.composing import Composer
 from drlcli.config.overrides import Override
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.running import run_member
-from drlcli.training.folder import shell_word
+from drlcli.training.folder import flattened, shell_word
 
 LAUNCHER_KEYS = ("hydra/launcher", "hydra.launcher.")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
@@ -39,11 +39,13 @@ class Launch:
     """`pool` is the launcher's own if it is `local`, and otherwise serves to try settings out."""
 
     def __init__(self, composer: Composer, typed: Sequence[Override]) -> None:
-        self.name = str(dict(typed).get("hydra/launcher", "the launcher"))
-        library = self.name.partition("_")[0]
+        named = composer.chosen("hydra/launcher", typed)
+        library = str(named).partition("_")[0]
         if library in _EXTRAS and not find_spec(f"hydra_plugins.hydra_{library}_launcher"):
-            raise missing_extra(f"hydra/launcher={self.name}", _EXTRAS[library])
+            raise missing_extra(f"hydra/launcher={named}", _EXTRAS[library])
         self._config = copy.deepcopy(composer.hydra_config(typed))
+        self.name = self._config.hydra.runtime.choices["hydra/launcher"]
+        self._entries = _entries(self._config)
         self._context = HydraContext(composer.loader, Callbacks(self._config))
         self._launcher = self._instantiate()
         own: Pool | None = getattr(self._launcher, "pool", None)
@@ -72,6 +74,18 @@ class Launch:
                 # Its idle workers would outlive the command, and hold its output open.
                 loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
+    def record(self, command: CommandLine) -> dict[str, Any]:
+        """What it takes to launch in the same way again, wherever the launcher was set up."""
+        choice = Override("hydra/launcher", self.name)
+        composer = Composer(command._replace(files=[]))
+        usual = _entries(composer.hydra_config([choice]))
+        own = {key: value for key, value in self._entries.items() if value != usual.get(key)}
+        return {
+            "config_dir": command.config_dir and str(command.config_dir),
+            "config_name": command.config_name,
+            "launcher": dict([choice]) | own,
+        }
+
     def close(self) -> None:
         self.pool.close()
 
@@ -83,13 +97,9 @@ class Launch:
             raise cause if isinstance(cause, UserError) else UserError(str(error)) from None
 
 
-def launcher_record(command: CommandLine, typed: Sequence[Override]) -> dict[str, Any]:
-    """What it takes to launch in the same way again."""
-    return {
-        "config_dir": command.config_dir and str(command.config_dir),
-        "config_name": command.config_name,
-        "launcher": {key: value for key, value in typed if key.startswith(LAUNCHER_KEYS)},
-    }
+def _entries(config: DictConfig) -> dict[str, Any]:
+    launcher: Any = OmegaConf.to_container(config.hydra.launcher, enum_to_str=True)
+    return flattened(launcher, "hydra.launcher.") | {"hydra.job.name": config.hydra.job.name}
 
 
 def launch_again(record: dict[str, Any], typed: Sequence[Override]) -> Launch:

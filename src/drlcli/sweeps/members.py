@@ -68,6 +68,19 @@ def write_member(folder: Path, written: dict[str, Any]) -> None:
     run_folder.write_config(run_folder.make(folder, numbered=False), written)
 
 
+def lay_out(sweep: Path, record: dict[str, Any]) -> None:
+    """Makes the members' folders. Until all are there, the record has their settings as JSON."""
+    if planned := record.pop("planned", None):
+        try:
+            for name, settings in planned.items():
+                if not (sweep / name / run_folder.CONFIG).exists():
+                    write_member(sweep / name, json.loads(settings))
+        except KeyboardInterrupt:
+            word = run_folder.shell_word(sweep)
+            raise KeyboardInterrupt(f"Stopped. Go on with:\n  drl resume {word}") from None
+        write_record(sweep, record)
+
+
 def unfinished(folders: Iterable[Path]) -> list[Path]:
     return [each for each in folders if run_folder.read_result(each)["status"] != "finished"]
 

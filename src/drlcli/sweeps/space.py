@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from omegaconf import OmegaConf
 from optuna import Trial
 from pydantic import model_validator
 
@@ -71,7 +70,7 @@ def _read(path: Path) -> Space:
         nested = (entries(inner, f"{prefix}{key}.") for key, inner in tree.items())
         return {key: entry for each in nested for key, entry in each.items()}
 
-    return entries(OmegaConf.to_container(user_files.read(path)[1]), "")
+    return entries(user_files.read(path), "")
 
 
 def _check(key: str, entry: Any, start: Tree) -> None:
