@@ -160,6 +160,103 @@ def test_bad_input_is_explained(word, message, capsys):
     assert not Path("a.png").exists()
 
 
+def shown(capsys, *words):
+    assert main(["compare", "runs", *words]) == 0
+    return capsys.readouterr().out
+
+
+def test_other_code_is_neither_another_seed_nor_a_repeat():
+    for seed in (0, 1):
+        fake_run("before", 1, seed, code="a" * 64)
+    fake_run("after", 9, 0, code="b" * 64)
+    assert [(each.label, len(each.runs)) for each in groups()] == [
+        ("ppo code=bbbbbbbb", 1),
+        ("ppo code=aaaaaaaa", 2),
+    ]
+
+
+def test_runs_changed_on_the_way_are_apart_from_unbroken_ones():
+    def changed(score, seed, step, key, was, now):
+        fake_run("a", score, seed, changes=[{"step": step, "key": key, "was": was, "now": now}])
+
+    fake_run("a", 9, 0)
+    changed(9, 1, 50, "log.every_steps", 1, 2)
+    changed(9, 2, 50, "eval.final_episodes", 2, 20)
+    changed(9, 3, 50, "stop.after_seconds", 60, None)
+    changed(9, 4, 0, "algo.lr", 0.5, 0.1)
+    changed(8, 8, 50, "algo.lr", 0.5, 0.1)
+    changed(7, 9, 70, "algo.lr", 0.5, 0.1)
+    changed(6, 10, 1003, "total_steps", 1000, 2000)
+    changed(6, 11, 1040, "total_steps", 1000, 2000)
+    changed(5, 12, 50, "code", "a" * 64, "b" * 64)
+    assert [(each.label, len(each.runs)) for each in groups()] == [
+        ("ppo", 5),
+        ("ppo (algo.lr=0.5 until 50)", 1),
+        ("ppo (algo.lr=0.5 until 70)", 1),
+        ("ppo (total_steps=1000 until 1,000)", 2),
+        ("ppo (code=aaaaaaaa until 50)", 1),
+    ]
+
+
+def test_cut_episodes_and_sampled_actions_show_wherever_the_score_does(capsys):
+    fake_group(0.2, [3])
+    assert not {"3*", "actions"} & set(shown(capsys).split())
+    fake_run("a", 7, 0, curve=[(1, 7)], eval_episodes_cut=2, eval_actions="sampled")
+    fake_run("a", 7, 1, curve=[(1, 7)], eval_episodes_cut=0, eval_actions="greedy")
+    lines = shown(capsys, "csv=a.csv", "plot=a.svg", "curve=eval/return").splitlines()
+    assert "7*" in lines[2] and "1/2 sampled" in lines[2]
+    assert "*" not in lines[3] and "greedy" in lines[3]
+    assert lines[4].startswith("* Episodes were cut")
+    rows = csv.DictReader(Path("a.csv").read_text().splitlines())
+    assert [(row["episodes_cut"], row["seeds_sampled"]) for row in rows] == [("2", "1"), ("0", "0")]
+    assert "(n=2, 1 sampled, episodes cut)" in Path("a.svg").read_text()
+
+
+def test_a_lost_curve_is_named_and_not_taken_for_a_failure_to_learn(capsys):
+    fake_run("a", 9, 0, curve=[(10, 1), (20, 9)], steps=20)
+    fake_run("a", 9, 1, curve=[(10, 1)], steps=20)
+    next(fake_run("a", 9, 2, curve=[(20, 9)], steps=20).glob("events*")).unlink()
+    (group,) = groups(5)
+    assert (len(group.runs), group.reaching.steps, group.reaching.of) == (3, 20, 1)
+    text = shown(capsys, "threshold=5")
+    assert " 1/1 " in text and "no whole curve\n  runs/a/1\n  runs/a/2" in text
+    assert on_common_steps(group, "eval/return")[1].shape[1] == 1
+    assert "runs/a/2 is left out of the plot" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["{}", "[]", "null", '{"status": "finished", "eval_return": "x"}'])
+def test_a_damaged_result_costs_only_its_run(text, capsys):
+    fake_run("a", 7)
+    (fake_run("a", 1, 1) / "result.json").write_text(text)
+    assert "runs/a/1: " in shown(capsys)
+    assert [each.score for each in groups()] == [7]
+
+
+def test_links_are_followed_once_and_a_runs_copy_of_its_code_is_no_run():
+    code = fake_run("a", 1) / "code"
+    code.mkdir()
+    (code / "config.yaml").write_text("speed: 3")
+    fake_run("b", 3, 1).parent.rename("elsewhere")
+    for name, target in {"b": "../elsewhere", "c": "../elsewhere", "up": "."}.items():
+        Path("runs", name).symlink_to(target)
+    assert find_runs([Path("runs")]) == [Path("runs/a/0"), Path("runs/b/1")]
+
+
+@pytest.mark.parametrize(("count", "needed"), [(2, 5), (4, 6), (12, 9)])
+def test_the_advised_number_of_seeds_is_the_fewest_that_can_give_a_verdict(count, needed, capsys):
+    def add(seed):
+        for group in range(count):
+            fake_run(str(group), 100 * group + seed, seed, algo={"lr": group})
+
+    for seed in range(needed - 1):
+        add(seed)
+    assert f"it takes {needed} or more" in shown(capsys)
+    assert {each.verdict for each in groups()[1:]} == {"too few seeds"}
+    add(needed)
+    assert "Too few" not in shown(capsys)
+    assert {each.verdict for each in groups()[1:]} == {"worse"}
+
+
 def test_comparing_imports_nothing_slow(monkeypatch):
     fake_group(0.1, [1, 2, 3])
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")

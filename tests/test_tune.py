@@ -16,7 +16,7 @@ from drlcli.config.composing import Composer
 from drlcli.sweeps import tuning
 from drlcli.sweeps.planning import swept_keys
 from drlcli.sweeps.space import draw, search_space
-from drlcli.training.folder import read_config, read_result
+from drlcli.training.folder import read_config, read_result, write_result
 
 
 def arguments(*words):
@@ -55,6 +55,32 @@ def test_a_file_and_then_typed_values_change_the_space():
     for first, last in (each["algo.lr"] for each in trials):
         assert 1e-3 <= first <= 1e-2
         assert last == pytest.approx(first / 2, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("word", "low", "high", "kind"),
+    [
+        ("env.kwargs.x=1", 0.5, 2.5, float),
+        ("env.kwargs.x=1", 1.0, 3.0, float),
+        ("env.kwargs.x=1.5", 1, 3, float),
+        ("env.kwargs.x=1", 1, 3, int),
+        ("algo.max_grad_norm=null", 1, 3, float),
+        ("algo.rollout_steps=8", 1e1, 1e2, int),
+        ("net.hidden=[8]", 4, 16, int),
+    ],
+)
+def test_a_range_is_of_whole_numbers_only_if_the_setting_is(word, low, high, kind):
+    key = word.partition("=")[0]
+    values = [each[key] for each in drawn({key: {"low": low, "high": high}}, start(word))]
+    assert {type(value) for value in values} == {kind}
+    assert low <= min(values) < max(values) <= high
+
+
+def test_a_search_that_began_with_integers_goes_on_with_real_values():
+    study = optuna.create_study(storage="sqlite:///study.db")
+    study.ask().suggest_int("env.kwargs.x", 0, 0)
+    space = {"env.kwargs.x": {"low": 0.1, "high": 0.9}}
+    assert 0.1 <= draw(study.ask(), space, start("env.kwargs.x=1"))[0].value <= 0.9
 
 
 @pytest.mark.parametrize(
@@ -123,10 +149,49 @@ def test_a_killed_search_goes_on_and_outlives_failing_trials(capsys):
 
     Path("fated.py").write_text(FATED.replace('fate == "die"', 'fate == "dawdle"'))
     done = drl("resume", "search", "trials=7")
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 1, done.stderr
     after = [trial.params for trial in study.trials]
     assert after[: len(before)] == before
     assert len({trial["algo.clip_eps"] + trial["algo.lr"] for trial in after}) == 7
     doomed = sum(trial["env.kwargs.fate"] == "dawdle" for trial in after)
     assert tuning.tally(study) == {"failed": doomed, "complete": 7 - doomed}
     assert read_result(Path(f"search/trials/{len(before) - 1:04d}/seed=0"))["status"] == "failed"
+
+    Path("mended").touch()
+    assert drl("resume", "search").returncode == 0
+    assert tuning.tally(study) == {"complete": 7}
+    assert [trial.params for trial in study.trials] == after
+
+
+def test_a_passing_fault_is_tried_again_at_once_and_divergence_never():
+    once = "pathlib.Path('mended').touch(); raise OSError('no licence')"
+    text = FATED.replace('raise RuntimeError("the simulator broke")', once)
+    reward = "np.nan if self.fate == 'spoil' and self.steps > 20 else float(action)"
+    Path("fated.py").write_text(text.replace("float(action)", reward))
+    done = drl(*arguments(*ON_FATED, "env.kwargs.fate=raise,spoil", "seeds=1", "trials=6"))
+    assert done.returncode == 0, done.stderr
+    study = tuning.open_study(Path("search").absolute())
+    diverged = sum(trial.params["env.kwargs.fate"] == "spoil" for trial in study.trials)
+    assert tuning.tally(study) == {"failed": diverged, "complete": 6 - diverged}
+    assert (done.stderr.count("no licence"), done.stderr.count("NaN")) == (1, diverged)
+
+
+def test_trials_of_earlier_code_are_not_ranked_and_the_best_score_is_marked(capfd):
+    assert drl(*arguments("seeds=1", "trials=3", "prune=false")).returncode == 0
+    study = tuning.open_study(Path("search").absolute())
+    kept = min(study.trials[1:], key=lambda trial: trial.value).number
+    edit = {"step": 64, "key": "code", "was": "old", "now": "new"}
+    marks = {
+        0: {"code": "old"},
+        3 - kept: {"code": "new", "changes": [edit]},
+        kept: {"code": "new", "eval_episodes_cut": 1, "eval_actions": "sampled"},
+    }
+    for number, more in marks.items():
+        run = Path(f"search/trials/{number:04d}/seed=0")
+        write_result(run, read_result(run) | more)
+    capfd.readouterr()
+    assert main(["resume", "search"]) == 0
+    shown = capfd.readouterr().out
+    assert f"number {kept}, scored {study.trials[kept].value:,.5g}* (sampled actions)" in shown
+    assert f"earlier code: trials 0, {3 - kept}" in shown
+    assert "fresh_seeds=10" in shown

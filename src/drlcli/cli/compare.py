@@ -1,5 +1,5 @@
-"""Rank the runs under each DIR (outputs/ by default). Runs that differ only in their seed form a
-group. Unfinished and failed runs are listed apart."""
+"""Rank the runs under each DIR (outputs/ by default). Runs that differ only in their seed, and
+ran the same code, form a group. Unfinished and failed runs are listed apart."""
 
 from collections.abc import Sequence
 from pathlib import Path

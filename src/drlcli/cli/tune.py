@@ -121,7 +121,8 @@ def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search
     size = f"{report.counted(search.trials, 'trial')} of {report.counted(search.seeds, 'seed')}"
     say(f"Searching {', '.join(search.space)}: {size} -> {word}")
     study = tuning.run_search(launch.pool, folder, search)
-    trial, drawn = tuning.best_trial(study)
+    ranking = tuning.rank(study, folder, search.space)
+    trial, drawn = ranking.best, ranking.drawn
     best = search.settings(drawn)
     write_text(folder / BEST, yaml_text.dumps(best))
 
@@ -138,12 +139,24 @@ def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search
         run_members(launch.pool, folder, left)
 
     counts = ", ".join(f"{count} {state}" for state, count in tuning.tally(study).items())
-    print(f"Trials: {counts}. The best, number {trial.number}, scored {trial.value:,.5g} with")
+    cut = any(run.result.eval_episodes_cut for run in ranking.runs)
+    sampled = any(run.result.eval_actions == "sampled" for run in ranking.runs)
+    score = f"{trial.value:,.5g}{'*' * cut}{' (sampled actions)' * sampled}"
+    print(f"Trials: {counts}. The best, number {trial.number}, scored {score} with")
     print(*(f"  {key}={overrides.written(value)}" for key, value in drawn), sep="\n")
-    print(f"\nOn fresh seeds:\n{report.as_text(compare(read_runs(runs), names=runs))}")
+    if cut:
+        print(report.CUT)
+    if ranking.outdated:
+        print(
+            f"Not ranked, as they ran earlier code: trials {', '.join(map(str, ranking.outdated))}"
+        )
+    comparison = compare(read_runs(runs), names=runs)
+    print(f"\nOn fresh seeds:\n{report.as_text(comparison, more_seeds='fresh_seeds={}')}")
     print(f"\nSaved in {word}\n\nNext:\n  drl train {run_folder.shell_word(folder / BEST)}")
+    if lost := tuning.lost(study):
+        print(f"  drl resume {word}    # tries {report.counted(lost, 'failed trial')} again")
     print(f"  drl board {word}\n  drl resume {word} trials={2 * search.trials}")
-    return 1 if members.unfinished(list(runs)[: search.fresh_seeds]) else 0
+    return 1 if lost or members.unfinished(list(runs)[: search.fresh_seeds]) else 0
 
 
 def describe(arguments: Sequence[str]) -> str:

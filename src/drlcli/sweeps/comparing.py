@@ -1,21 +1,20 @@
 """Grouping runs by the settings that differ, and ranking the groups."""
 
-import json
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from drlcli.sweeps import statistics
+from drlcli.sweeps.grouping import identity, labels, split
 from drlcli.sweeps.results import Apart, Scored
-from drlcli.training.events import read_curves
+from drlcli.training.events import Point, last_step, read_curves
 
 SEEDS_FOR_INTERVAL, SEEDS_TO_TELL = 3, 5
-_NO_EFFECT_ON_LEARNING = ("checkpoint.", "log.", "env.workers", "env.import_path")
 
 
 class Reaching(NamedTuple):
@@ -24,6 +23,8 @@ class Reaching(NamedTuple):
     seeds: int
     steps: float
     seconds: float
+    of: int
+    """How many seeds have their curve. The others are left out."""
 
 
 class Group(NamedTuple):
@@ -36,6 +37,14 @@ class Group(NamedTuple):
     """The probability that a run of the best group beats one of this. None for the best."""
     verdict: str
 
+    @property
+    def episodes_cut(self) -> int:
+        return sum(run.result.eval_episodes_cut or 0 for run in self.runs)
+
+    @property
+    def seeds_sampled(self) -> int:
+        return sum(run.result.eval_actions == "sampled" for run in self.runs)
+
 
 class Table(NamedTuple):
     """Scores in different environments are never ranked against each other."""
@@ -43,6 +52,8 @@ class Table(NamedTuple):
     env: str
     threshold: float | None
     groups: list[Group]
+    without_curves: list[Path]
+    """Their scores count, but it is not known when they reached the threshold."""
 
 
 class Comparison(NamedTuple):
@@ -60,45 +71,29 @@ def compare(
     scored: dict[str, Scored] = {}
     for run in (run for run in runs if isinstance(run, Scored)):
         # A repeat has the same score, and would pass for one more seed.
-        first = scored.setdefault(f"{_identity(run)} {run.settings['seed']}", run)
+        first = scored.setdefault(f"{identity(run)} {run.settings['seed']}", run)
         if first is not run:
-            apart.append(Apart(run.folder, "repeated", f"same settings and seed as {first.folder}"))
-    by_env = _split(scored.values(), lambda run: run.settings["env.id"])
+            apart.append(
+                Apart(run.folder, "repeated", f"same settings, code and seed as {first.folder}")
+            )
+    by_env = split(scored.values(), lambda run: run.settings["env.id"])
     return Comparison([_table(each, threshold, names or {}) for each in by_env], apart)
-
-
-def _split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Scored]]:
-    parts = defaultdict(list)
-    for run in runs:
-        parts[key(run)].append(run)
-    return list(parts.values())
-
-
-def _compared(run: Scored) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in run.settings.items()
-        if key != "seed" and not key.startswith(_NO_EFFECT_ON_LEARNING)
-    }
-
-
-def _identity(run: Scored) -> str:
-    return repr(sorted(_compared(run).items()))
 
 
 def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str]) -> Table:
     env = str(runs[0].settings["env.id"])
     threshold = _usual_threshold(env, runs) if threshold is None else threshold
-    parts = _split(runs, _identity)
+    parts = split(runs, identity)
     scores = [np.array([run.score for run in part]) for part in parts]
     means = [float(statistics.interquartile_mean(each)) for each in scores]
-    reached = [None if threshold is None else _reaching(part, threshold) for part in parts]
-    soonest = [each.steps if each else 0 for each in reached]
+    firsts = {} if threshold is None else {run.folder: _first(run, threshold) for run in runs}
+    reached = [_reaching([firsts.get(run.folder) for run in part]) for part in parts]
+    soonest = [each.steps if each else math.inf for each in reached]
     order = sorted(range(len(parts)), key=lambda i: (-means[i], soonest[i]))
-    labels, best = _labels([part[0] for part in parts]), order[0]
+    labelled, best = labels([part[0] for part in parts], names), order[0]
     groups = [
         Group(
-            names.get(parts[i][0].folder, labels[i]),
+            labelled[i],
             parts[i],
             means[i],
             statistics.bootstrap_interval(scores[i])
@@ -110,52 +105,30 @@ def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str
         )
         for i in order
     ]
-    return Table(env, threshold, groups)
+    return Table(env, threshold, groups, [run for run in firsts if firsts[run] is None])
 
 
 def _verdict(best: np.ndarray, other: np.ndarray, groups: int) -> str:
     if min(len(best), len(other)) < SEEDS_TO_TELL:
         return "too few seeds"
-    # The best was picked after looking, so in effect every pair was tested.
-    clear = statistics.rank_test(best, other) < 0.05 / math.comb(groups, 2)
-    ahead = statistics.probability_of_beating(best, other) > 0.5
-    return "worse" if clear and ahead else "cannot tell"
+    if statistics.rank_test(best, other) < _level(groups):
+        return "worse" if statistics.probability_of_beating(best, other) > 0.5 else "cannot tell"
+    return "cannot tell" if _could_tell(len(best), len(other), groups) else "too few seeds"
 
 
-def _labels(runs: list[Scored]) -> list[str]:
-    """What sets each apart, without all that follows from its algorithm and preset."""
-
-    def differing(among: list[Scored]) -> list[str]:
-        trees = [_compared(run) for run in among]
-        keys = dict.fromkeys(key for tree in trees for key in tree)
-        return [key for key in keys if len({repr(tree.get(key)) for tree in trees}) > 1]
-
-    labels = {}
-    algorithms = _split(runs, lambda run: run.settings["algo.name"])
-    for algorithm in algorithms:
-        presets = _split(algorithm, lambda run: run.settings.get("preset"))
-        for family in presets:
-            keys = ["preset"] * (len(presets) > 1) + differing(family)
-            for run in family:
-                words = _words(run.settings, keys)
-                named = len(algorithms) > 1 or not words
-                labels[run.folder] = " ".join([str(run.settings["algo.name"])] * named + words)
-    return [labels[run.folder] for run in runs]
+def _level(groups: int) -> float:
+    """The best was picked after looking, so in effect every pair was tested."""
+    return 0.05 / max(math.comb(groups, 2), 1)
 
 
-def _words(settings: dict[str, Any], keys: list[str]) -> list[str]:
-    def follows_lr(key: str) -> bool:
-        is_step_size = key in ("algo.alpha", "algo.beta") and "algo.lr" in keys
-        return is_step_size and settings[key] == settings.get("algo.lr")
+def _could_tell(ours: int, theirs: int, groups: int) -> bool:
+    """Whether the test would pass if each of our runs beat each of theirs."""
+    return statistics.rank_test(np.arange(ours) + theirs, np.arange(theirs)) < _level(groups)
 
-    def text(value: Any) -> str:
-        if isinstance(value, str) and value.isprintable():
-            return value
-        return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
 
-    return [
-        f"{key}={text(settings[key])}" for key in keys if key in settings and not follows_lr(key)
-    ]
+def seeds_to_tell(groups: int) -> int:
+    """The fewest in each group that can give a verdict."""
+    return next(n for n in itertools.count(SEEDS_TO_TELL) if _could_tell(n, n, groups))
 
 
 def _usual_threshold(env: str, runs: list[Scored]) -> float | None:
@@ -167,14 +140,26 @@ def _usual_threshold(env: str, runs: list[Scored]) -> float | None:
     return registry[env].reward_threshold if env in registry else None
 
 
-def _reaching(runs: list[Scored], threshold: float) -> Reaching:
-    firsts = []
-    for run in runs:
-        tag = "eval/return" if run.settings.get("eval.episodes") else "train/return"
-        curve = read_curves(run.folder, only=tag).get(tag, [])
-        # Curves are stored in single precision.
-        reached = (point for point in curve if point.value >= np.float32(threshold))
-        first = next(reached, None)
-        firsts.append((first.step, first.seconds) if first else (math.inf, math.inf))
-    steps, seconds = zip(*firsts, strict=True)
-    return Reaching(sum(map(math.isfinite, steps)), median(steps), median(seconds))
+def whole_curve(run: Scored, tag: str) -> list[Point] | None:
+    """None if event files are missing or cut short."""
+    logged = last_step(run.folder)
+    if not logged or logged < run.result.steps:
+        return None
+    return read_curves(run.folder, only=tag).get(tag, [])
+
+
+def _first(run: Scored, threshold: float) -> tuple[float, float] | None:
+    """The step and the second at which it reached the threshold, if that is known."""
+    tag = "eval/return" if run.settings.get("eval.episodes") else "train/return"
+    if not (curve := whole_curve(run, tag)):
+        return None
+    # Curves are stored in single precision.
+    first = next((point for point in curve if point.value >= np.float32(threshold)), None)
+    return (first.step, first.seconds) if first else (math.inf, math.inf)
+
+
+def _reaching(firsts: list[tuple[float, float] | None]) -> Reaching | None:
+    if not (known := [each for each in firsts if each]):
+        return None
+    steps, seconds = zip(*known, strict=True)
+    return Reaching(sum(map(math.isfinite, steps)), median(steps), median(seconds), len(known))

@@ -77,7 +77,7 @@ class Launch:
     def record(self, command: CommandLine) -> dict[str, Any]:
         """What it takes to launch in the same way again, wherever the launcher was set up."""
         choice = Override("hydra/launcher", self.name)
-        composer = Composer(command._replace(files=[]))
+        composer = Composer(command._replace(files=[], config_name="train"))
         usual = _entries(composer.hydra_config([choice]))
         own = {key: value for key, value in self._entries.items() if value != usual.get(key)}
         return {

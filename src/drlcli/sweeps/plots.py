@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from drlcli.base.errors import UserError, did_you_mean
+from drlcli.base.errors import UserError, did_you_mean, say
 from drlcli.base.files import replacing
 from drlcli.sweeps import statistics
-from drlcli.sweeps.comparing import SEEDS_FOR_INTERVAL, Comparison, Group, Table
+from drlcli.sweeps.comparing import SEEDS_FOR_INTERVAL, Comparison, Group, Table, whole_curve
 from drlcli.training.events import read_curves
+from drlcli.training.folder import shell_word
 
 _MOST_LINES, _POINTS = 10, 100
 
@@ -42,7 +43,11 @@ def _draw(axes: Axes, table: Table, tag: str) -> None:
         marker = "o" if len(steps) == 1 else ""
         lines += axes.plot(steps, statistics.interquartile_mean(values), marker=marker)
         seeds = values.shape[1]
-        labels.append(f"{group.label} (n={seeds})")
+        notes = [f"n={seeds}"]
+        if tag.startswith("eval/"):
+            notes += [f"{group.seeds_sampled} sampled"] * bool(group.seeds_sampled)
+            notes += ["episodes cut"] * bool(group.episodes_cut)
+        labels.append(f"{group.label} ({', '.join(notes)})")
         if seeds >= SEEDS_FOR_INTERVAL:
             low, high = np.transpose([statistics.bootstrap_interval(each) for each in values])
             axes.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
@@ -62,8 +67,10 @@ def _draw(axes: Axes, table: Table, tag: str) -> None:
 
 def on_common_steps(group: Group, tag: str) -> tuple[np.ndarray, np.ndarray]:
     """Steps that every seed's curve spans, and the values there, by step and seed."""
-    found = (read_curves(run.folder, only=tag).get(tag) for run in group.runs)
-    curves = [np.array(points).T for points in found if points]
+    found = {run.folder: whole_curve(run, tag) for run in group.runs}
+    for folder in (folder for folder, points in found.items() if points is None):
+        say(f"{shell_word(folder)} is left out of the plot: its event files are not whole.")
+    curves = [np.array(points).T for points in found.values() if points]
     first = max((curve[0, 0] for curve in curves), default=1)
     last = min((curve[0, -1] for curve in curves), default=0)
     if first > last:

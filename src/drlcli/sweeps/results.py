@@ -6,8 +6,33 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel, ValidationError
+
 from drlcli.base.errors import UserError
-from drlcli.training.folder import CONFIG, flattened, read_config, read_result
+from drlcli.training.folder import CONFIG, RESULT, flattened, read_config, read_result
+
+
+class Change(BaseModel):
+    """A setting that was changed on a resume, or "code" for an edit to the user's files."""
+
+    step: int
+    key: str
+    was: Any = None
+    now: Any = None
+
+
+class Result(BaseModel):
+    """What a comparison needs of `result.json`. 0.1.0 wrote nothing from `code` on."""
+
+    status: str
+    steps: int = 0
+    ended_by: str | None = None
+    error: str | None = None
+    eval_return: float | None = None
+    code: str | None = None
+    changes: list[Change] = []
+    eval_actions: str | None = None
+    eval_episodes_cut: int | None = None
 
 
 class Scored(NamedTuple):
@@ -15,6 +40,7 @@ class Scored(NamedTuple):
     settings: dict[str, Any]
     """By dotted key."""
     score: float
+    result: Result
 
 
 class Apart(NamedTuple):
@@ -38,10 +64,18 @@ def find_runs(paths: Iterable[Path]) -> list[Path]:
 
 
 def _walk(path: Path) -> Iterator[Path]:
-    for folder, inner, files in os.walk(path):
+    seen: set[tuple[int, int]] = set()
+    for folder, inner, files in os.walk(path, followlinks=True):
+        status = Path(folder).stat()
+        if (status.st_dev, status.st_ino) in seen:  # a link may lead back up
+            inner.clear()
+            continue
+        seen.add((status.st_dev, status.st_ino))
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         if CONFIG in files:
             yield Path(folder)
+            if RESULT in files:  # its copy of the user's code may hold a config.yaml too
+                inner[:] = [name for name in inner if name not in ("code", "finished")]
 
 
 def read_runs(folders: Iterable[Path]) -> list[Scored | Apart]:
@@ -50,19 +84,21 @@ def read_runs(folders: Iterable[Path]) -> list[Scored | Apart]:
 
 def _read(folder: Path) -> Scored | Apart:
     try:
-        settings, result = flattened(read_config(folder)), read_result(folder)
+        settings = flattened(read_config(folder))
+        result = Result.model_validate(read_result(folder))
     except (UserError, OSError) as error:
         return Apart(folder, "unreadable", str(error))
-    if not {"env.id", "algo.name", "seed"} <= settings.keys():
+    except ValidationError:
+        return Apart(folder, "unreadable", f"its {RESULT} is not a run's")
+    if not all(isinstance(settings.get(key), str | int) for key in ("env.id", "algo.name", "seed")):
         return Apart(folder, "unreadable", f"its {CONFIG} is not a run's")
-    if result["status"] == "failed":
-        return Apart(folder, "failed", result.get("error", ""))
-    if result["status"] != "finished":
+    if result.status == "failed":
+        return Apart(folder, "failed", result.error or "")
+    if result.status != "finished":
         why = {"running": "running, or killed", "pending": "waiting to run"}
-        return Apart(folder, "unfinished", why.get(result["status"], result["status"]))
-    if result.get("ended_by") == "pruning":
+        return Apart(folder, "unfinished", why.get(result.status, result.status))
+    if result.ended_by == "pruning":
         return Apart(folder, "pruned")
-    score = result.get("eval_return")
-    if score is None or not math.isfinite(score):
+    if result.eval_return is None or not math.isfinite(result.eval_return):
         return Apart(folder, "unscored", "it had no final evaluation")
-    return Scored(folder, settings, score)
+    return Scored(folder, settings, result.eval_return, result)

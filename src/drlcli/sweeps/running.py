@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from drlcli.base.errors import UserError, listeners, say
+from drlcli.base.errors import NotFinite, UserError, listeners, say
 from drlcli.config.runs import resume_run
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
@@ -25,19 +25,25 @@ from drlcli.training.progress import open_display
 _passed_on: set[str] = set()
 
 
+class Diverged(UserError):
+    """A failure that trying again would only repeat."""
+
+
 def run_member(folder: Path, prune: Pruner | None = None) -> Run:
     """Starts it, or goes on with it. A failure is recorded in its folder, and raised in brief."""
+    failure = UserError
     try:
         with _printing_to(folder / LOG):
             return resume_run(folder, (), Extras(prune=prune, quiet=True))
     except UserError as error:
         cause = details = str(error)
+        failure = Diverged if isinstance(error, NotFinite) else UserError
     except (Exception, SystemExit) as error:
         cause, details = f"{type(error).__name__}: {error}", traceback.format_exc()
     finally:
         gc.collect(1)  # a run's cycles hold large arrays, but too few objects to set off a pass
     record_failure(folder, cause, details)
-    raise UserError(cause)
+    raise failure(cause)
 
 
 @contextmanager
@@ -102,7 +108,7 @@ def run_members(pool: Pool, sweep: Path, folders: Sequence[Path]) -> list[Except
 
 def note_failure(folder: Path, error: Exception) -> None:
     """Records what a worker had no chance to, such as its own death."""
-    if type(error) is not UserError:
+    if type(error) not in (UserError, Diverged):
         record_failure(folder, str(error), str(error))
 
 

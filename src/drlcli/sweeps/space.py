@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from optuna import Trial
+from optuna.distributions import IntDistribution
 from pydantic import model_validator
 
 from drlcli.base.errors import UserError
@@ -94,11 +95,13 @@ def _check(key: str, entry: Any, start: Tree) -> None:
 
 def draw(trial: Trial, space: Space, start: Tree) -> list[Override]:
     """The trial's settings. A trial that has been drawn before gives the same again."""
-    before = flattened(start)
-    return [Override(key, _value(trial, key, space[key], before.get(key))) for key in space]
+    if "settings" not in trial.user_attrs:
+        drawn = [(key, _value(trial, key, space[key], start)) for key in space]
+        trial.set_user_attr("settings", drawn)
+    return [Override(*pair) for pair in trial.user_attrs["settings"]]
 
 
-def _value(trial: Trial, key: str, entry: Any, before: Any) -> Any:
+def _value(trial: Trial, key: str, entry: Any, start: Tree) -> Any:
     if isinstance(entry, list):  # Optuna stores only scalars, and a choice may be a list
         choices = {overrides.written(choice): choice for choice in entry}
         return choices[trial.suggest_categorical(key, list(choices))]
@@ -107,14 +110,27 @@ def _value(trial: Trial, key: str, entry: Any, before: Any) -> Any:
         gap = trial.suggest_float(f"1-{key}", 1 - span.high, 1 - span.low, log=True)
         return min(max(round(1 - _short(gap), 12), span.low), span.high)
     log = span.scale == "log"
-    whole_ends = all(isinstance(entry[end], int) for end in ("low", "high"))
-    if isinstance(before, int) or (before is None and whole_ends):
+    before = flattened(start).get(key)
+    if not isinstance(before, float) and all(
+        _stays_whole(key, entry[end], start) for end in ("low", "high")
+    ):
         return trial.suggest_int(key, int(span.low), int(span.high), log=log)
-    value = _short(trial.suggest_float(key, span.low, span.high, log=log))
+    # 0.1.0 may have begun this search with integers, and Optuna keeps one kind under a name.
+    first = trial.study.get_trials(deepcopy=False)[0].distributions.get(key)
+    name = f"{key} (real)" if isinstance(first, IntDistribution) else key
+    value = _short(trial.suggest_float(name, span.low, span.high, log=log))
     value = min(max(value, span.low), span.high)
-    if isinstance(before, list) and before[0]:  # a schedule keeps its shape
+    if (
+        key.startswith("algo.") and isinstance(before, list) and before[0]
+    ):  # a schedule keeps its shape
         return [value, _short(before[1] * value / before[0]), *before[2:]]
     return value
+
+
+def _stays_whole(key: str, value: Any, start: Tree) -> bool:
+    """drl's own settings have a type. An argument of the user's is as it was written."""
+    taken = flattened(run_settings(overridden(start, [Override(key, value)])).as_written())[key]
+    return isinstance(taken[0] if isinstance(taken, list) else taken, int)
 
 
 def _short(value: float) -> float:

@@ -23,9 +23,10 @@ from drlcli.config.settings_tree import Tree, overridden, run_settings
 from drlcli.sweeps import members
 from drlcli.sweeps.planning import as_member
 from drlcli.sweeps.pool import Pool
-from drlcli.sweeps.running import note_failure, run_member
+from drlcli.sweeps.results import Scored, read_runs
+from drlcli.sweeps.running import Diverged, note_failure, run_member
 from drlcli.sweeps.space import Space, draw
-from drlcli.training.folder import CONFIG, read_result
+from drlcli.training.folder import CONFIG, read_result, shell_word
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.progress import open_display
 
@@ -85,6 +86,12 @@ def _running_trial(study: optuna.Study, folder: Path, number: int) -> optuna.Tri
 class Outcome(NamedTuple):
     state: TrialState
     score: float | None = None
+    error: str | None = None
+    """Why its settings cannot work. It is stored as pruned, so that the sampler keeps away."""
+
+
+def _home(folder: Path, number: int) -> Path:
+    return folder / "trials" / f"{number:04d}"
 
 
 class TrialJob(NamedTuple):
@@ -95,11 +102,14 @@ class TrialJob(NamedTuple):
 
     @property
     def home(self) -> Path:
-        return self.folder / "trials" / f"{self.number:04d}"
+        return _home(self.folder, self.number)
 
     def __call__(self) -> Outcome:
         trial = _running_trial(open_study(self.folder), self.folder, self.number)
-        settings, scores = self.search.settings(self.drawn), []
+        try:
+            settings, scores = self.search.settings(self.drawn), []
+        except UserError as error:  # each value is sound, but not these together
+            return Outcome(TrialState.PRUNED, error=str(error))
         for index in range(self.search.seeds):
             (run,) = self.search.runs(self.home, settings, range(index, index + 1))
             prune = functools.partial(_is_behind, trial, index, settings["total_steps"])
@@ -108,6 +118,8 @@ class TrialJob(NamedTuple):
                     run_member(run, prune if self.search.prune else None)
             except KeyboardInterrupt:
                 return Outcome(TrialState.RUNNING)
+            except Diverged as error:
+                return Outcome(TrialState.PRUNED, error=str(error))
             result = read_result(run)
             if result["ended_by"] == "pruning":
                 return Outcome(TrialState.PRUNED)
@@ -122,8 +134,13 @@ def _is_behind(trial: optuna.Trial, index: int, total: int, steps: int, score: f
 
 
 def run_search(pool: Pool, folder: Path, search: Search) -> optuna.Study:
-    """Runs the trials that are still to do, first those that were cut short."""
+    """Runs the trials that are still to do, first those that were cut short or lost.
+
+    A trial that fails, other than through its settings, stays running in the study. It is tried
+    once more at the end, and again by each resume.
+    """
     study, began = open_study(folder), time.monotonic()
+    deadline = began + (search.seconds or math.inf)
     ended = len(study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED)))
     before, note = ended, _standing(study)
     with stop_requests() as stop, closing(open_display(search.trials, "trials")) as display:
@@ -136,21 +153,25 @@ def run_search(pool: Pool, folder: Path, search: Search) -> optuna.Study:
                 display.show(ended, note, (ended - before) / spent)
             return not stop.signal_number
 
-        for job, outcome, error in pool.run(_jobs(study, folder, search), on_wait):
-            if error:
-                _record_failure(study, job, error)
-            elif outcome.state == TrialState.RUNNING:
-                continue
-            else:
-                study.tell(job.number, outcome.score, outcome.state)
-            ended, note = ended + 1, _standing(study)
+        for _ in range(2):
+            for job, outcome, error in pool.run(_jobs(study, folder, search, deadline), on_wait):
+                if error:
+                    for run in members.unfinished(job.home.glob("seed=*")):
+                        note_failure(run, error)
+                    outcome = Outcome(TrialState.RUNNING, error=str(error))
+                if outcome.error:
+                    say(f"Trial {job.number} failed: {outcome.error}")
+                    _running_trial(study, folder, job.number).set_user_attr("error", outcome.error)
+                if outcome.state != TrialState.RUNNING:
+                    study.tell(job.number, outcome.score, outcome.state)
+                    ended += 1
+                note = _standing(study)
     if stop.signal_number:
         raise Interrupted(folder, stop.signal_number)
     return study
 
 
-def _jobs(study: optuna.Study, folder: Path, search: Search) -> Iterator[TrialJob]:
-    deadline = time.monotonic() + (search.seconds or math.inf)
+def _jobs(study: optuna.Study, folder: Path, search: Search, deadline: float) -> Iterator[TrialJob]:
     trials = study.get_trials(deepcopy=False)
     cut_short = [each.number for each in trials if each.state == TrialState.RUNNING]
     new = itertools.takewhile(
@@ -161,23 +182,19 @@ def _jobs(study: optuna.Study, folder: Path, search: Search) -> Iterator[TrialJo
         seed = derive(search.start["seed"], "trial", number) % 2**32
         study.sampler = optuna.samplers.TPESampler(seed=seed)
         trial = _running_trial(study, folder, number) if number in cut_short else study.ask()
-        drawn = draw(trial, search.space, search.start)
-        trial.set_user_attr("settings", drawn)
-        yield TrialJob(folder, search, number, drawn)
+        if trial.user_attrs.get("error"):
+            trial.set_user_attr("error", None)
+        yield TrialJob(folder, search, number, draw(trial, search.space, search.start))
 
 
-def _record_failure(study: optuna.Study, job: TrialJob, error: Exception) -> None:
-    """It is stored as pruned: the sampler keeps away from those, but ignores failed ones."""
-    for run in members.unfinished(job.home.glob("seed=*")):
-        note_failure(run, error)
-    say(f"Trial {job.number} failed: {error}")
-    _running_trial(study, job.folder, job.number).set_user_attr("error", str(error))
-    study.tell(job.number, state=TrialState.PRUNED)
+def lost(study: optuna.Study) -> int:
+    """How many trials a resume would try again."""
+    return len(study.get_trials(False, [TrialState.RUNNING]))
 
 
 def tally(study: optuna.Study) -> Counter[str]:
     return Counter(
-        "failed" if "error" in trial.user_attrs else trial.state.name.lower()
+        "failed" if trial.user_attrs.get("error") else trial.state.name.lower()
         for trial in study.get_trials(deepcopy=False)
     )
 
@@ -185,19 +202,48 @@ def tally(study: optuna.Study) -> Counter[str]:
 def _standing(study: optuna.Study) -> str:
     counts = tally(study)
     best = [f"best {study.best_value:,.5g}"] if counts["complete"] else []
-    lost = [f"{counts[state]} {state}" for state in ("pruned", "failed") if counts[state]]
-    return ", ".join(best + lost)
+    others = [f"{counts[state]} {state}" for state in ("pruned", "failed") if counts[state]]
+    return ", ".join(best + others)
 
 
-def best_trial(study: optuna.Study) -> tuple[FrozenTrial, list[Override]]:
-    """With its settings. Of equal scores, the one that was ahead on the way wins."""
-    complete = study.get_trials(False, [TrialState.COMPLETE])
-    if not complete:
-        raise UserError(
-            f"No trial came to its end. Each run's {members.LOG} says why; mend that, or narrow "
-            "the search space, and start a new search."
+class Ranking(NamedTuple):
+    best: FrozenTrial
+    runs: list[Scored]
+    """The best trial's."""
+    outdated: list[int]
+    """Trials that were not ranked, since they ran other code than later ones."""
+
+    @property
+    def drawn(self) -> list[Override]:
+        return [Override(*pair) for pair in self.best.user_attrs["settings"]]
+
+
+def rank(study: optuna.Study, folder: Path, space: Space) -> Ranking:
+    """Of equal scores, the one that was ahead on the way wins."""
+    ranked: list[tuple[FrozenTrial, list[Scored]]] = []
+    outdated: list[int] = []
+    latest: dict[str, str | None] = {}
+    for trial in reversed(study.get_trials(False, [TrialState.COMPLETE])):
+        found = read_runs(_home(folder, trial.number).glob("seed=*"))
+        runs = [run for run in found if isinstance(run, Scored)]
+        codes = {run.result.code for run in runs}
+        edited = any(
+            each.key == "code" and each.step for run in runs for each in run.result.changes
         )
-    best = max(
-        complete, key=lambda each: (each.value, fmean(each.intermediate_values.values() or [0]))
+        # A choice, as of a wrapper, may bring in other files.
+        choices = repr([trial.params.get(key) for key in space if isinstance(space[key], list)])
+        if edited or len(codes) > 1 or any(latest.setdefault(choices, c) != c for c in codes):
+            outdated.insert(0, trial.number)
+        else:
+            ranked.insert(0, (trial, runs))
+    if not ranked and outdated:
+        raise UserError("The code was edited during each trial. Resume with more trials=.")
+    if not ranked:
+        then = f"run `drl resume {shell_word(folder)}`" if lost(study) else "start a new search"
+        raise UserError(
+            f"No trial came to its end. Each run's {members.LOG} says why. Mend that, and {then}."
+        )
+    best, runs = max(
+        ranked, key=lambda each: (each[0].value, fmean(each[0].intermediate_values.values() or [0]))
     )
-    return best, [Override(*pair) for pair in best.user_attrs["settings"]]
+    return Ranking(best, runs, outdated)

@@ -1,0 +1,97 @@
+"""Which runs are seeds of one experiment, and a label that tells it from the others."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from drlcli.base import yaml_text
+from drlcli.sweeps.results import Change, Scored
+
+_NO_EFFECT_ON_LEARNING = ("checkpoint.", "log.", "env.workers", "env.import_path")
+
+
+def split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Scored]]:
+    parts = defaultdict(list)
+    for run in runs:
+        parts[key(run)].append(run)
+    return list(parts.values())
+
+
+def identity(run: Scored) -> str:
+    """Runs with one identity differ only in their seed."""
+    return repr((sorted(_compared(run).items()), run.result.code, _history(run)))
+
+
+def _compared(run: Scored) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in run.settings.items()
+        if key != "seed" and not key.startswith(_NO_EFFECT_ON_LEARNING)
+    }
+
+
+def _history(run: Scored) -> list[tuple[int, str, Any]]:
+    """The step, key and old value of each change that sets it apart from an unbroken run."""
+    changes = [each for each in run.result.changes if _matters(each, run)]
+    # Seeds that were extended together had each run a few steps past the old total.
+    ends = {each.step: each.was for each in changes if each.key == "total_steps"}
+    return [
+        (min(each.step, ends.get(each.step, each.step)), each.key, each.was) for each in changes
+    ]
+
+
+def _matters(change: Change, run: Scored) -> bool:
+    if not change.step or change.key.startswith(_NO_EFFECT_ON_LEARNING):
+        return False
+    if change.key.startswith("eval."):  # the final score is taken with the new settings
+        return run.settings.get("stop.at_return") is not None
+    return not (change.key.startswith("stop.") and change.now is None)
+
+
+def labels(runs: list[Scored], names: Mapping[Path, str]) -> list[str]:
+    """What sets each apart, without all that follows from its algorithm and preset."""
+
+    def differing(among: list[Scored]) -> list[str]:
+        trees = [_compared(run) for run in among]
+        keys = dict.fromkeys(key for tree in trees for key in tree)
+        return [key for key in keys if len({repr(tree.get(key)) for tree in trees}) > 1]
+
+    found = {}
+    algorithms = split(runs, lambda run: run.settings["algo.name"])
+    several_codes = len({run.result.code for run in runs}) > 1
+    for algorithm in algorithms:
+        presets = split(algorithm, lambda run: repr(run.settings.get("preset")))
+        for family in presets:
+            keys = ["preset"] * (len(presets) > 1) + differing(family)
+            for run in family:
+                words = _words(run.settings, keys)
+                if run.folder in names:
+                    words = [names[run.folder]]
+                elif len(algorithms) > 1 or not words:
+                    words.insert(0, str(run.settings["algo.name"]))
+                if several_codes and run.result.code:
+                    words.append(f"code={run.result.code[:8]}")
+                words += (
+                    f"({key}={_text(was[:8] if key == 'code' and was else was)} until {step:,})"
+                    for step, key, was in _history(run)
+                )
+                found[run.folder] = " ".join(words)
+    return [found[run.folder] for run in runs]
+
+
+def _words(settings: dict[str, Any], keys: list[str]) -> list[str]:
+    def follows_lr(key: str) -> bool:
+        is_step_size = key in ("algo.alpha", "algo.beta") and "algo.lr" in keys
+        return is_step_size and settings[key] == settings.get("algo.lr")
+
+    return [
+        f"{key}={_text(settings[key])}" for key in keys if key in settings and not follows_lr(key)
+    ]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str) and value.isprintable() and yaml_text.word(value) == value:
+        return value
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
