@@ -14,7 +14,7 @@ from troubled_envs import Announcing, named
 
 import drlcli
 from drlcli import UserError
-from drlcli.training import interrupts
+from drlcli.base import signals
 from drlcli.training.interrupts import Interrupted
 
 ENDLESS = [f"env={named(Announcing)}", "total_steps=1e9", "hydra.run.dir=my run"]
@@ -65,14 +65,21 @@ def twice():
 
 
 def test_a_signal_that_a_launcher_passes_on_counts_once(monkeypatch):
-    monkeypatch.setattr(interrupts, "_ECHO_SECONDS", 1e9)
+    monkeypatch.setattr(signals, "ECHO_SECONDS", 1e9)
     assert checkpoints(stopped("run", WATCHED, at=64, how=twice))
 
 
-def test_a_second_ctrl_c_stops_at_once(monkeypatch):
-    monkeypatch.setattr(interrupts, "_ECHO_SECONDS", -1)
-    assert not checkpoints(stopped("run", WATCHED, at=64, how=twice))
+@pytest.mark.parametrize("second", [signal.SIGINT, signal.SIGTERM])
+def test_a_second_signal_stops_at_once_and_shows_where(monkeypatch, capfd, second):
+    def stuck():
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(second)
+
+    monkeypatch.setattr(signals, "hurried", False)
+    monkeypatch.setattr(signals, "ECHO_SECONDS", -1)
+    assert not checkpoints(stopped("run", WATCHED, at=64, how=stuck))
     assert result("run")["status"] == "interrupted"
+    assert "in stuck" in capfd.readouterr().err
 
 
 def test_a_child_that_ctrl_c_also_ended_is_not_reported_as_a_failure(monkeypatch):

@@ -1,83 +1,84 @@
 """A worker process that serves one object.
 
 Workers are fresh interpreters, so a user's script needs no `__main__` guard. They talk over pipes,
-and end when their parent does, however it ends.
+and close their object and end when their parent does, however it ends.
 """
 
 import os
 import pickle
-import select
 import signal
 import subprocess
 import sys
-import threading
 import time
-import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import cloudpickle
 
-from drlcli.base import user_code
-from drlcli.base.errors import UserError
+from drlcli.base import signals, user_code
+from drlcli.base.errors import UserError, say
 from drlcli.base.limits import cpu_quota
+from drlcli.base.serving import SECONDS_TO_CLOSE, Inbox
+from drlcli.base.serving import WorkerError as WorkerError
+from drlcli.base.watchdog import kill_with_descendants
 
-_SECONDS_AWAKE = 1e-3
-_SECONDS_OF_ANOTHERS_TURN = 1e-4
-_ASLEEP_TO_LOST = 50
+_SECONDS_IN_A_HURRY = 3.0
+
+# The standard library comes first, whatever the user's files are called.
+_BOOT = """
+import os, sys
+standard = [each for each in sys.path if each.startswith(os.path.dirname(os.__file__))]
+sys.path[:] = [each for each in standard if "-packages" not in each] + sys.argv[4:]
+from drlcli.base.serving import serve
+pipes, sys.argv[1:] = sys.argv[1:4], []
+serve(*map(int, pipes))
+"""
 
 
 class WorkerDied(UserError):
     """The process ended without an answer."""
 
 
-class WorkerError(Exception):
-    """An exception in a worker. Its message is the worker's traceback."""
-
-
-class _Inbox:
-    """Waits awake for a moment first: a core that has gone idle is slow to wake, and then cold."""
-
-    def __init__(self, descriptor: int) -> None:
-        self.pipe, self._arrivals = os.fdopen(descriptor, "rb"), select.poll()
-        self._arrivals.register(descriptor, select.POLLIN)
-        self._sleeps_until = 0.0
-
-    def take(self) -> Any:
-        began = now = time.perf_counter()
-        while self._sleeps_until <= now < began + _SECONDS_AWAKE and not self._arrivals.poll(0):
-            os.sched_yield()
-            before, now = now, time.perf_counter()
-            if now - before > _SECONDS_OF_ANOTHERS_TURN:  # on a busy core, a sleeper is back sooner
-                self._sleeps_until = now + _ASLEEP_TO_LOST * (now - before)
-        return pickle.load(self.pipe)
-
-
 class Worker:
     """Calls `build()` in a new process. `send` calls a method of the result; `receive` waits."""
 
     def __init__(self, name: str, build: Callable[[], Any]) -> None:
-        self.name = name
-        their_calls, our_calls = os.pipe()
-        our_answers, their_answers = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        theirs = (their_calls, their_answers, their_lifeline)
-        self._process = self._start(theirs)
-        for descriptor in theirs:
-            os.close(descriptor)
-        self._calls, self._answers = os.fdopen(our_calls, "wb"), _Inbox(our_answers)
-        self._write(pickle.dumps((user_code.session(), cloudpickle.dumps(build))))
+        self.name, self._calling, self._hung_up = name, False, False
+        recipe = pickle.dumps((user_code.session(), cloudpickle.dumps(build)))
+        with ExitStack() as their_ends, ExitStack() as our_ends:
+
+            def pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
+                ends = os.pipe()
+                reader.callback(os.close, ends[0])
+                writer.callback(os.close, ends[1])
+                return ends
+
+            try:
+                their_calls, our_calls = pipe(their_ends, our_ends)
+                our_answers, their_answers = pipe(our_ends, their_ends)
+                their_lifeline, self._lifeline = pipe(their_ends, our_ends)
+                with signals.held_back():
+                    self._process = self._start((their_calls, their_answers, their_lifeline))
+            except OSError as error:
+                raise UserError(
+                    f"{name} cannot start: {error.strerror}. "
+                    "Use fewer workers, or raise the limit (`ulimit -n`, `ulimit -u`)."
+                ) from None
+            our_ends.pop_all()
+        self._calls, self._answers = os.fdopen(our_calls, "wb"), Inbox(our_answers)
+        self._write(recipe)
 
     @property
     def pid(self) -> int:
         return self._process.pid
 
     def fileno(self) -> int:
-        """Lets `select` wait for several workers at once."""
+        """Lets `multiprocessing.connection.wait` wait for several workers at once."""
         return self._answers.pipe.fileno()
 
     def send(self, method: str, *args: Any) -> None:
+        self._calling = True
         self._write(pickle.dumps((method, args)))
 
     def receive(self) -> Any:
@@ -90,23 +91,36 @@ class Worker:
                 f"{self.name} (process {self.pid}) {how}. "
                 "Look for a crash in native code, or a lack of memory."
             ) from None
+        self._calling = False
         if error is not None:
             raise error
         return answer
 
     def close(self) -> None:
-        """Lets an idle worker close its object; a busy one is ended."""
+        close_all([self])
+
+    def _hang_up(self) -> None:
+        """The worker then leaves the call that it is in, closes its object, and exits."""
+        if self._hung_up:
+            return
+        self._hung_up = True
+        if signals.hurried and self._calling and not self._answers.has_mail():
+            self._show_where("was here")
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b".")  # closing would not do if a fork holds this end too
+        os.close(self._lifeline)
         for pipe in (self._calls, self._answers.pipe):
             with suppress(BrokenPipeError):
                 pipe.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=2)
-        self._process.kill()
-        self._process.wait()
-        os.close(self._lifeline)
+
+    def _show_where(self, news: str) -> None:
+        if self._process.poll() is None:
+            say(f"{self.name} (process {self.pid}) {news}:")
+            os.kill(self.pid, signals.SHOW)
+            time.sleep(0.02)  # so that several do not print at once
 
     def _start(self, theirs: tuple[int, ...]) -> Any:
-        command = [sys.executable, "-c", _BOOT, *map(str, theirs), *sys.path]
+        command = [sys.executable, "-P", "-c", _BOOT, *map(str, theirs), *map(str, sys.path)]
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=theirs)
 
     def _write(self, message: bytes) -> None:
@@ -115,48 +129,24 @@ class Worker:
             self._calls.flush()
 
 
-# Ctrl-C and a scheduler's SIGTERM reach the whole process group, but the parent needs its workers
-# alive while it saves.
-_BOOT = """
-import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-sys.path[:] = sys.argv[4:]
-from drlcli.base.processes import serve
-serve(*map(int, sys.argv[1:4]))
-"""
-
-
-def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
-    for descriptor in (calls_fd, answers_fd, lifeline_fd):
-        os.set_inheritable(descriptor, False)
-    threading.Thread(target=_exit_with_parent, args=(lifeline_fd,), daemon=True).start()
-    calls, answers = _Inbox(calls_fd), os.fdopen(answers_fd, "wb")
-    session, recipe = calls.take()
-    user_code.adopt(session)
-    served: Any = None
-    with suppress(EOFError, BrokenPipeError):
-        while True:
-            method, args = calls.take()
-            answer: tuple[Any, Exception | None]
-            try:
-                served = pickle.loads(recipe)() if served is None else served
-                answer = getattr(served, method)(*args), None
-            except UserError as error:
-                answer = None, error
-            except Exception:
-                answer = None, WorkerError(f"In a worker process:\n{traceback.format_exc()}")
-            pickle.dump(answer, answers)
-            answers.flush()
-    if hasattr(served, "close"):
-        served.close()
-    sys.stdout.flush()
-    os._exit(0)
-
-
-def _exit_with_parent(lifeline_fd: int) -> None:
-    os.read(lifeline_fd, 1)
-    os._exit(1)
+def close_all(workers: Iterable[Worker]) -> None:
+    """They close side by side. One that takes too long is killed, with all that it has started."""
+    left, began = list(workers), time.monotonic()
+    allowed = _SECONDS_IN_A_HURRY if signals.hurried else SECONDS_TO_CLOSE
+    try:
+        for worker in left:
+            worker._hang_up()
+        while left := [worker for worker in left if worker._process.poll() is None]:
+            if (waited := time.monotonic() - began) > allowed:
+                break
+            time.sleep(min(0.001 + waited / 50, 0.05))
+        for worker in () if signals.hurried else left:
+            worker._show_where(f"has not closed in {allowed:.0f} s, and is killed. It was here")
+    finally:
+        for worker in left:
+            if worker._process.poll() is None:
+                kill_with_descendants(worker.pid)
+                worker._process.wait()
 
 
 def usable_cores() -> int:

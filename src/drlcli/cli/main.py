@@ -1,14 +1,15 @@
 """The `drl` command."""
 
-import atexit
-import gc
 import importlib
 import os
+import select
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 
 import drlcli
+from drlcli.base import interpreter, signals, watchdog
 from drlcli.base.errors import UserError, did_you_mean, say
 
 COMMANDS = {
@@ -25,6 +26,7 @@ COMMANDS = {
     "list": "Show the algorithms, environments and presets.",
     "completion": "Set up Tab completion in your shell.",
 }
+_RUN_ENVIRONMENTS = ("train", "resume", "eval", "tune")
 
 _EXAMPLES = """
   drl train algo=ppo env=CartPole
@@ -35,7 +37,9 @@ _EXAMPLES = """
 `drl COMMAND --help` says more."""
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(
+    arguments: Sequence[str], load: Callable[[str], ModuleType] = importlib.import_module
+) -> int:
     """Runs a command, and returns its exit status."""
     name, *rest = arguments or ["--help"]
     try:
@@ -52,10 +56,13 @@ def main(arguments: Sequence[str]) -> int:
             )
             raise UserError(f"Unknown command '{name}'.{hint} See `drl --help`.")
         else:
-            command = importlib.import_module(f"drlcli.cli.{name}")
+            command = load(f"drlcli.cli.{name}")
             if "-h" in rest or "--help" in rest:
                 print(command.describe([word for word in rest if word not in ("-h", "--help")]))
-            elif not _only_follows(name, rest):
+                return 0
+            if name == "resume":  # it puts off its imports, so that its help is quick
+                load("drlcli.config.runs")
+            if not _only_follows(name, rest):
                 return command.run(rest) or 0
     except UserError as error:
         say(f"drl: {error}")
@@ -82,14 +89,34 @@ def _only_follows(name: str, arguments: Sequence[str]) -> bool:
 
 
 def console() -> None:
-    """The entry point. Start-up and shutdown are most of a short run, so both are cut short."""
+    """The entry point."""
     # numpy's BLAS is hardly used, and its idle threads spin on the cores that workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(1_000_000)  # imports make several times as many objects, and no garbage
+    arguments = sys.argv[1:]
+    del sys.argv[1:]  # an environment may parse them as its own
+    if arguments and arguments[0] in _RUN_ENVIRONMENTS:
+        unwind = signals.Request(patient=False)
+        for number in signals.STOPS:  # SIGTERM would otherwise leave environments open
+            signal.signal(number, unwind)
+        signals.show_where_on_request()
+        watchdog.start(signals.SHOW, signals.ECHO_SECONDS)
     try:
-        status = main(sys.argv[1:])
+        status = main(arguments, interpreter.import_for_good)
         sys.stdout.flush()
-    except BrokenPipeError:  # as in `drl list | head`
+    except BrokenPipeError:
+        if not _drop_unread_output():
+            raise
         status = 1
-    atexit._run_exitfuncs()
-    os._exit(status)  # unloading torch takes a fifth of a second
+    interpreter.skip_unloading()
+    sys.exit(status)
+
+
+def _drop_unread_output() -> bool:
+    """Whether the pipe that broke is ours, as in `drl list | head`, and not the user's code's."""
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLERR | select.POLLHUP)
+    broken = outputs.poll(0)
+    for descriptor, _ in broken:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    return bool(broken)

@@ -1,19 +1,20 @@
 """Workers that are copies of this process, and so start with torch already imported."""
 
+import ctypes
 import gc
-import math
 import os
-import signal
 import stat
-import subprocess
 import sys
-import time
+import traceback
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from drlcli.base.processes import Worker, serve
+from drlcli.base import interpreter
+from drlcli.base.processes import Worker
+from drlcli.base.serving import serve
 
 
 def can_fork() -> bool:
@@ -34,35 +35,36 @@ class _Fork:
         self._code: int | None = None
         self.pid = os.fork()
         if not self.pid:
-            try:
-                _serve(*theirs)
-            finally:
-                os._exit(1)
+            _serve_and_exit(theirs)
 
-    def wait(self, timeout: float = math.inf) -> int:
-        deadline = time.monotonic() + timeout
-        while self._code is None:
-            ended, status = os.waitpid(self.pid, os.WNOHANG)
-            if ended:
-                self._code = os.waitstatus_to_exitcode(status)
-            elif time.monotonic() > deadline:
-                raise subprocess.TimeoutExpired("a worker", timeout)
-            else:
-                time.sleep(0.002)
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def _reap(self, options: int) -> int | None:
+        if self._code is None:
+            ended, status = os.waitpid(self.pid, options)
+            self._code = os.waitstatus_to_exitcode(status) if ended else None
         return self._code
 
-    def kill(self) -> None:
-        if self._code is None:
-            os.kill(self.pid, signal.SIGKILL)
 
-
-def _serve(*theirs: int) -> None:
-    gc.freeze()  # a collection would copy every page that is shared with the parent
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # not the progress bar's
-    _let_go_of_pipes(kept={0, 1, 2, *theirs})
-    serve(*theirs)
+def _serve_and_exit(theirs: Sequence[int]) -> None:
+    status = 1
+    try:
+        gc.freeze()  # a collection would copy every page that is shared with the parent
+        vars(weakref.finalize)["_registry"].clear()  # the parent's temporary folders are its own
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # not the progress bar's
+        _let_go_of_pipes(kept={0, 1, 2, *theirs})
+        serve(*theirs)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        interpreter.skip_unloading()
+        # Python's whole shutdown. `sys.exit` would first unwind the parent's calls, and undo them.
+        ctypes.pythonapi.Py_Exit(status)
 
 
 def _let_go_of_pipes(kept: set[int]) -> None:

@@ -1,13 +1,13 @@
 """A pool of warm worker processes, in which one job's death costs only that job."""
 
 import os
-import select
 import signal
 from collections.abc import Callable, Iterable, Iterator
+from multiprocessing.connection import wait
 from typing import Any, NamedTuple, Protocol
 
 from drlcli.base.errors import UserError
-from drlcli.base.processes import Worker, WorkerDied, WorkerError
+from drlcli.base.processes import Worker, WorkerDied, WorkerError, close_all
 from drlcli.sweeps.forking import ForkedWorker, can_fork
 
 
@@ -54,13 +54,14 @@ class Pool:
             if not going:  # again each time, since a run heeds it only once it has been built
                 for worker in self.busy:
                     os.kill(worker.pid, signal.SIGTERM)
-            for worker in select.select(list(self.busy), [], [], 0.25)[0]:
+            busy: list[Any] = list(self.busy)
+            ready: list[Any] = wait(busy, 0.25)
+            for worker in ready:
                 yield self._collect(worker)
 
     def close(self) -> None:
-        for worker in (*self._idle, *self.busy):
-            worker.close()
-        self._idle, self.busy = [], {}
+        workers, self._idle, self.busy = (*self._idle, *self.busy), [], {}
+        close_all(workers)
 
     def _new_worker(self) -> Worker:
         return (ForkedWorker if can_fork() else Worker)("A worker", _Caller)

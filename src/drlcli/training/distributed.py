@@ -5,14 +5,13 @@ shared where they are worked out (`base/ranks.py`), so all ranks hold the same w
 the loop and owns the folder. The others do as it says, and write nothing.
 """
 
-import signal
 from contextlib import closing, suppress
 from typing import Any
 
 import cloudpickle
 import torch
 
-from drlcli.base import ranks
+from drlcli.base import ranks, signals
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
 from drlcli.training import runtime
@@ -60,8 +59,7 @@ class _Rank:
 
 def follow() -> None:
     """What every rank but the first does, until that one ends."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # the leader needs it while it saves
-        signal.signal(number, signal.SIG_IGN)
+    signals.leave_to_parent()
     runtime.keep_freed_memory()
     with suppress(ranks.RankLost), ranks.minding_losses():
         recipe = cloudpickle.loads(ranks.from_leader())

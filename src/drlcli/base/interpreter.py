@@ -1,0 +1,41 @@
+"""Starting and ending the command's interpreter quickly, at no cost to the user's code."""
+
+import ctypes
+import gc
+import importlib
+import os
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+
+_own_libraries: set[bytes] = set()
+_PYTHONS_OWN = os.fsencode(Path(os.__file__).with_name("lib-dynload"))
+
+
+def import_for_good(name: str) -> ModuleType:
+    """Imports make millions of objects and no garbage, so the collector is spared all of them."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+        with suppress(OSError):
+            _own_libraries.update(_native_libraries())
+
+
+def skip_unloading() -> None:
+    """Python's shutdown runs in full. That of native libraries takes torch a fifth of a second,
+    and is left out, unless the command has loaded others, which may have files to write then."""
+    with suppress(OSError):
+        if platform.libc_ver()[0] == "glibc" and _native_libraries() <= _own_libraries:
+            libc = ctypes.CDLL(None)
+            libc.on_exit(libc._exit, None)  # it is given the exit status
+            libc["__cxa_atexit"](libc.fflush, None, None)  # the later is called first
+
+
+def _native_libraries() -> set[bytes]:
+    mapped = re.findall(rb" r-xp [^/\n]*(/.*)", Path("/proc/self/maps").read_bytes())
+    return {path for path in mapped if not path.startswith(_PYTHONS_OWN)}
