@@ -1,156 +1,130 @@
-import functools
-import gc
+"""Whole runs, compiled, against the same runs in eager torch. `jit/` tests the compiler itself."""
+
 import textwrap
-import weakref
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
-import torch
 from learners import learner_for, numbers, recipe_of
-from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
-from torch import Tensor
+from support import CONTINUOUS, DISCRETE, same_weights, train, weights
 from toy_envs import named
 
-from drlcli.base.errors import UserError
-from drlcli.nets import compiling, lowering
-from drlcli.nets.recording import Recording
-
-needs_compiler = pytest.mark.skipif(not compiling.has_compiler(), reason="no C++ compiler")
+import drlcli
+from drlcli.jit import native
 
 
-@pytest.fixture
-def recordings(monkeypatch):
-    """Runs "compiled" updates from their recorded graphs, which takes no time to build."""
-    seen = []
-
-    def interpreted(function, runtime, name=None):
-        if not runtime.compile:
-            return function
-        seen.append(recording := Recording(function))
-        module = torch.fx.GraphModule(torch.nn.Module(), recording.graph)
-        return functools.partial(module, *recording.inputs)
-
-    monkeypatch.setattr("drlcli.nets.update.accelerated", interpreted)
-    monkeypatch.setattr("drlcli.nets.inference.accelerated", interpreted)
-    monkeypatch.setattr("drlcli.training.runtime.has_compiler", lambda: True)
-    return seen
-
-
-@pytest.mark.parametrize("algo", ONE_PROCESS)
-def test_a_recording_does_what_the_update_does(algo, recordings):
-    env = "env=Pendulum" if algo in CONTINUOUS else "env=CartPole"
-    eager, recorded = (weights(train(algo, env, f"compile={on}").dir) for on in (False, True))
-    assert recordings
-    assert all(each.obstacle is None for each in recordings)
+def assert_agree(eager, compiled, tolerance=2e-5):
+    eager, compiled = weights(eager), weights(compiled)
     for name in eager:
-        np.testing.assert_allclose(recorded[name], eager[name], atol=1e-5)
+        np.testing.assert_allclose(compiled[name], eager[name], atol=tolerance, rtol=1e-4)
 
 
-def test_a_recorded_acting_network_follows_the_weights(recordings):
-    words = f"net.module={named('Net')}", "algo.lr=0.01"
-    eager, recorded = (weights(train("a2c", *words, f"compile={on}").dir) for on in (False, True))
-    assert len(recordings) == 2
-    for name in eager:
-        np.testing.assert_allclose(recorded[name], eager[name], atol=1e-5)
-
-
-def key(recordings, *words):
-    learner_for("ppo", "compile=true", *words).advance(0.0)
-    return recordings.pop().fingerprint()
-
-
-def test_hyperparameters_and_seeds_share_a_build(recordings):
-    dials = "algo.gamma=0.5", "algo.alpha=0.1", "algo.beta=[0.2,0]", "algo.clip_eps=0.7", "seed=5"
-    dials += ("algo.max_grad_norm=3",)
-    assert key(recordings) == key(recordings, *dials)
-    assert key(recordings) != key(recordings, "algo.objective=kl")
-
-
-OWN_LOSS = """
-    from drlcli.algos.ppo import PPO
-
-    class Mine(PPO):
-        def policy_loss(self, log_ratio, advantage, old, new):
-            return {factor} * super().policy_loss(log_ratio, advantage, old, new)
-"""
-
-
-def own_loss(factor):
-    Path("mine.py").write_text(textwrap.dedent(OWN_LOSS.format(factor=factor)))
-    return "algo._target_=mine.py:Mine"
-
-
-@needs_compiler
-def test_a_compiled_run_agrees_with_eager_repeats_and_follows_an_edit(
-    capsys, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(compiling, "cache_dir", lambda kind: tmp_path)
-    shape = "net.hidden=[16,16]", "env=Pendulum", "algo.entropy_coef=0"
-    eager = train("ppo", *shape, own_loss(1)).dir
-    compiled = train("ppo", *shape, own_loss(1), "compile=true").dir
-    assert capsys.readouterr().err.count("Compiling the update") == 1
-    for name, array in weights(eager).items():
-        np.testing.assert_allclose(weights(compiled)[name], array, atol=1e-4)
-
-    assert same_weights(compiled, train("ppo", *shape, own_loss(1), "compile=true").dir)
-    assert "Compiling the update" not in capsys.readouterr().err
-
-    edited = learner_for("ppo", *shape, own_loss(0), "compile=true")
-    before = numbers(edited.agent.model.theta)
-    edited.advance(0.0)
-    assert np.array_equal(numbers(edited.agent.model.theta), before)
-
-
-@needs_compiler
-def test_a_compiled_update_reads_the_weights_that_it_has_just_stepped():
-    """SAC's policy loss uses the critics as they are after their step, in the same graph."""
-    words = "env=Pendulum", "total_steps=64", "algo.optimizer=sgd", "algo.lr=0.05"
-    eager, compiled = (weights(train("sac", *words, f"compile={on}").dir) for on in (False, True))
-    for name in eager:
-        np.testing.assert_allclose(compiled[name], eager[name], rtol=1e-3, atol=1e-4)
-
-
-@pytest.mark.parametrize("rows", [1, 4, 8, 20, 32])
-@pytest.mark.parametrize(("inner", "columns"), [(3, 16), (16, 1), (16, 3), (16, 24), (0, 4)])
-def test_a_product_written_out_is_the_product(rows, inner, columns):
-    torch.manual_seed(0)
-    a, b = torch.randn(rows, inner), torch.randn(inner, columns)
-    for left in (a, a.t().contiguous().t()):
-        torch.testing.assert_close(lowering._product(left, b), a @ b, atol=1e-5, rtol=1e-5)
+def both(algo, *words):
+    return [train(algo, *words, f"compile={on}").dir for on in (False, True)]
 
 
 @pytest.mark.parametrize(
-    "value_of",
-    [Tensor.item, Tensor.tolist, Tensor.numpy, np.asarray, lambda x: 3 * len(x[None][x[None] > 3])],
+    ("algo", "words"),
+    [
+        *((algo, ["env=CartPole"]) for algo in DISCRETE),
+        *((algo, ["env=Pendulum"]) for algo in CONTINUOUS),
+        ("dqn", ["algo.prioritized=true", "algo.huber=true", "algo.optimizer=rmsprop"]),
+        ("ppo", ["algo.optimizer=muon", "net.hidden=[16,16]"]),
+        # The policy's loss reads the critics as they are after their step, in the same call.
+        ("sac", ["env=Pendulum", "total_steps=64", "algo.optimizer=sgd", "algo.lr=0.05"]),
+        ("a2c", [f"net.module={named('Net')}", "algo.lr=0.01"]),
+    ],
 )
-def test_an_update_that_reads_a_value_runs_eagerly_and_says_so(value_of, capsys):
-    total = torch.ones(())
-
-    def branching():
-        total.mul_(2 if value_of(total) < 3 else 1)
-
-    run = compiling.accelerated(branching, compiling.Runtime(compile=True))
-    for _ in range(4):
-        run()
-    assert total == 4
-    assert "runs eagerly" in capsys.readouterr().err
+def test_a_compiled_run_learns_what_an_eager_one_does(algo, words, capsys):
+    assert_agree(*both(algo, *words))
+    assert "eagerly" not in capsys.readouterr().err
 
 
-def test_a_cuda_graph_keeps_its_tensors_alive(monkeypatch):
-    def captured():
-        counter = torch.zeros(1)
-        replay = compiling.accelerated(lambda: counter.add_(1), compiling.Runtime("cuda", True))
-        return replay, weakref.ref(counter.untyped_storage())
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac"])
+def test_a_built_in_update_stays_compiled_and_needs_no_torch(algo):
+    learner = learner_for(algo, "compile=true", *["env=Pendulum"] * (algo == "sac"))
+    for turn in range(40):
+        learner.advance(turn / 40)
+    (plan,) = learner.agent.algorithm.update._plans.values()
+    assert plan.run.recordings <= 2  # the first call may fill in a cached property
+    assert plan.run.program.tape
 
-    monkeypatch.setattr(compiling.torch, "cuda", mock.MagicMock())
-    replay, memory = captured()
-    gc.collect()
-    assert memory() is not None
-    del replay
-    gc.collect()
-    assert memory() is None
+
+def test_a_compiled_run_goes_on_bit_for_bit():
+    words = "env=Pendulum", "compile=true", "algo.lr=1e-3"
+    half = train("sac", *words, "total_steps=128").dir
+    drlcli.resume(half, "total_steps=256")
+    assert same_weights(half, train("sac", *words).dir)
+
+
+def test_other_hyperparameters_and_seeds_build_nothing(monkeypatch):
+    learner_for("ppo", "compile=true").advance(0.0)
+    monkeypatch.setattr(native.Processor, "load", lambda *_: pytest.fail("it built anew"))
+    dials = "algo.gamma=0.5", "algo.alpha=0.1", "algo.beta=[0.2,0]", "algo.clip_eps=0.7", "seed=5"
+    learner = learner_for("ppo", "compile=true", "algo.max_grad_norm=3", *dials)
+    before = numbers(learner.agent.model.theta)
+    learner.advance(0.0)
+    assert not np.array_equal(numbers(learner.agent.model.theta), before)
+
+
+def own(source):
+    head = "from drlcli.algos.ppo import PPO\n\n"
+    Path("mine.py").write_text(head + textwrap.dedent(source))
+    return "algo._target_=mine.py:Mine"
+
+
+SCALED = """
+    class Mine(PPO):
+        def policy_loss(self, *arguments):
+            return {} * super().policy_loss(*arguments)
+"""
+
+
+def test_an_edited_loss_takes_effect():
+    words = "env=Pendulum", "algo.entropy_coef=0", "compile=true"
+    still = weights(train("ppo", *words, "algo.beta=0").dir)
+    for factor in (1, 0):
+        learned = weights(train("ppo", *words, own(SCALED.format(factor))).dir)
+        assert np.array_equal(learned["log_std"], still["log_std"]) == (factor == 0)
+
+
+COUNTS_IN_STEP = """
+    class Mine(PPO):
+        count = 0
+
+        def policy_loss(self, *arguments):
+            self.count += 1
+            return (self.count % 20 == 0) * super().policy_loss(*arguments)
+"""
+DECAYS_IN_LEARN = """
+    class Mine(PPO):
+        saved = (*PPO.saved, "weight")
+        weight = 1.0
+
+        def policy_loss(self, *arguments):
+            return self.weight * super().policy_loss(*arguments)
+
+        def learn(self, *arguments):
+            self.weight *= -0.9
+            super().learn(*arguments)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "name"), [(COUNTS_IN_STEP, "count"), (DECAYS_IN_LEARN, "weight")]
+)
+def test_a_step_that_depends_on_python_gives_the_eager_result(source, name, capsys):
+    assert_agree(*both("ppo", own(source), "algo.lr=0.01"))
+    said = capsys.readouterr().err
+    assert said.count("runs eagerly") == 1
+    assert f"Mine.{name}" in said
+
+
+def test_a_run_that_fell_back_to_eager_goes_on_bit_for_bit():
+    words = own(DECAYS_IN_LEARN), "compile=true", "algo.lr=0.01", "algo.clip_eps=0.2"
+    half = train("ppo", *words).dir
+    drlcli.resume(half, "total_steps=384")
+    assert same_weights(half, train("ppo", *words, "total_steps=384").dir)
 
 
 def test_eager_updates_of_many_sizes_keep_only_the_last_batch():
@@ -160,33 +134,21 @@ def test_eager_updates_of_many_sizes_keep_only_the_last_batch():
     assert len(learner.agent.algorithm.update._plans) == 1
 
 
-@pytest.mark.parametrize(
-    ("words", "compiles", "threads"),
-    [
-        (["env.num_envs=2", "total_steps=2e4"], False, 1),
-        (["env.num_envs=2", "total_steps=3e4"], True, 1),
-        (["env.num_envs=1024", "total_steps=2e6"], True, 4),
-    ],
-)
-def test_auto_weighs_the_number_and_the_size_of_updates(words, compiles, threads, monkeypatch):
-    monkeypatch.setattr("drlcli.training.runtime.has_compiler", lambda: True)
-    monkeypatch.setattr("drlcli.training.runtime.usable_cores", lambda: 4)
-    decided = recipe_of("ppo", "compile=auto", "net.hidden=[64,64]", *words).settings
-    assert (decided.compile, decided.threads) == (compiles, threads)
+def test_auto_compiles_however_short_the_run_and_with_no_compiler(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert recipe_of("ppo", "compile=auto").settings.compile is True
+    assert train("ppo", "compile=auto", "net.hidden=[13]").result["status"] == "finished"
 
 
-def test_without_a_compiler_a_long_run_is_eager_and_says_so_once(monkeypatch, capsys):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    run = train("ppo", "compile=auto", "total_steps=1e9", "stop.after_seconds=0.2")
-    assert run.result["status"] == "finished"
-    assert capsys.readouterr().err.count("No C++ compiler") == 1
-    with pytest.raises(UserError, match="needs a C\\+\\+ compiler"):
-        train("ppo", "compile=true")
+@pytest.mark.parametrize(("envs", "threads"), [(2, 1), (1024, 4)])
+def test_large_updates_get_threads(envs, threads, monkeypatch):
+    monkeypatch.setattr("drlcli.training.runtime._threads_to_be_had", lambda: 4)
+    assert (
+        recipe_of("ppo", "net.hidden=[64,64]", f"env.num_envs={envs}").settings.threads == threads
+    )
 
 
-def test_the_example_loss_runs_from_its_own_yaml_and_can_be_compiled(
-    recordings, monkeypatch, tmp_path
-):
+def test_the_example_loss_runs_compiled_from_its_own_yaml(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(Path(__file__).parents[1])
     words = "--config-dir", "examples", "compile=true", "algo.rollout_steps=16"
     near, far = (
@@ -194,5 +156,4 @@ def test_the_example_loss_runs_from_its_own_yaml_and_can_be_compiled(
         for reach in (0.01, 0.5)
     )
     assert not same_weights(near.dir, far.dir)
-    assert recordings[0].obstacle is None
-    assert recordings[0].fingerprint() == recordings[1].fingerprint()
+    assert "eagerly" not in capsys.readouterr().err

@@ -6,7 +6,6 @@ Each changes the last bits of a result. So they are decided once, before the fir
 
 import ctypes
 import itertools
-import math
 import os
 import platform
 import random
@@ -21,14 +20,10 @@ from drlcli.base.limits import free_cores
 from drlcli.base.processes import usable_cores
 from drlcli.envs.batch import Spaces
 from drlcli.envs.observations import picture_axes
-from drlcli.nets.compiling import Runtime, has_compiler, has_native_bf16
+from drlcli.nets.compiling import Runtime, has_native_bf16
 from drlcli.nets.layers import LARGE_PICTURE, WIDE
 from drlcli.training.settings import RunSettings
 
-_UPDATES_WORTH_COMPILING = 3_000
-"""From here on a build saves seconds in this run, and in each later run of the same shapes."""
-_ACTIVATIONS_AN_UPDATE = 2**17
-"""Fusing the operations on this many saves as much again as a small update's calls to torch."""
 _PRODUCT_WORTH_THREADS = 2**23
 _MOST_THREADS = 8
 
@@ -59,7 +54,7 @@ def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
         threads = _threads_to_be_had() if large and device == "cpu" else 1
 
     chosen = {"device": device, "precision": precision, "threads": threads}
-    return settings.model_copy(update=chosen | {"compile": _compiles(settings, device, spaces)})
+    return settings.model_copy(update=chosen | {"compile": settings.compile is not False})
 
 
 def _emulates_bf16() -> bool:
@@ -73,22 +68,8 @@ def _threads_to_be_had() -> int:
     return free_cores(min(usable_cores(), _MOST_THREADS, most))
 
 
-def _compiles(settings: RunSettings, device: str, spaces: Spaces | None) -> bool:
-    if device != "cpu":  # a CUDA graph needs no compiler, and takes a moment to make
-        return bool(settings.compile)
-    if settings.compile != "auto":
-        if settings.compile and not has_compiler():
-            raise UserError("compile=true needs a C++ compiler. Install g++, or use compile=false.")
-        return settings.compile
-    return worth_compiling(settings, spaces) and has_compiler()
-
-
 def worth_compiling(settings: RunSettings, spaces: Spaces | None) -> bool:
-    algo, envs = settings.algo, settings.env.num_envs
-    pixels = settings.env.frame_stack * sum(map(math.prod, _picture_shapes(spaces)))
-    activations = algo.update_rows(envs) * (sum(settings.net.hidden) + pixels // 2)
-    weight = 1 + activations // _ACTIVATIONS_AN_UPDATE
-    return weight * algo.planned_updates(settings.total_steps, envs) >= _UPDATES_WORTH_COMPILING
+    return True
 
 
 def _picture_shapes(spaces: Spaces | None) -> list[tuple[int, ...]]:

@@ -1,0 +1,72 @@
+"""A function of fixed tensors that runs as native code, for as long as that gives its result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from drlcli.base.errors import say
+from drlcli.jit.cuda import CudaGraph
+from drlcli.jit.guards import Guards
+from drlcli.jit.program import Program
+from drlcli.jit.recording import Recording
+
+_FREE_RECORDINGS, _CALLS_A_RECORDING = 4, 100
+"""A recording takes as long as some tens of eager calls, so it must last for about as many."""
+
+
+class Compiled:
+    """Calling it does what calling `function` does to the tensors that it closes over.
+
+    The first call is recorded. If it can be repeated, its effects are undone and made again by
+    native code, so a resumed run has the same last bits. If not, it stands as the first eager call.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[], object],
+        device: str = "cpu",
+        name: str = "update",
+        eager: bool = False,
+    ) -> None:
+        self._function, self._device, self._name, self.eager = function, device, name, eager
+        self.result: Any = None
+        """What the function last returned, which may hold no tensor."""
+        self.program: Program | CudaGraph | None = None
+        self._changed: Callable[[], str | None] = lambda: "nothing"
+        self._calls = self.recordings = 0
+
+    def __call__(self, times: int = 1) -> None:
+        self._calls += times
+        while times and not self.eager:
+            changed = self._changed()
+            if self.program and not changed:
+                self.program(times)
+                return
+            if self.recordings >= _FREE_RECORDINGS + self._calls // _CALLS_A_RECORDING:
+                self._give_up(f"{changed} keeps changing")
+            else:
+                self._record()
+                times -= 1
+        for _ in range(times):
+            self.result = self._function()
+
+    def _record(self) -> None:
+        self.recordings += 1
+        guards = Guards(self._function)
+        recording = Recording(guards.watched_call)
+        self.result, on_gpu = guards.result, self._device != "cpu"
+        if obstacle := recording.obstacle or guards.obstacle:
+            return self._give_up(obstacle)
+        if on_gpu and recording.draws:
+            return self._give_up("it draws random numbers")
+        self._changed = guards.changed
+        if recording.keeps_tensors():
+            self._changed = lambda: "a tensor that it makes and keeps"
+        if on_gpu and self._changed():  # capturing calls the function again
+            return None
+        recording.undo()
+        self.program = CudaGraph(self._function, recording) if on_gpu else Program(recording.calls)
+        return self.program(1)
+
+    def _give_up(self, reason: str) -> None:
+        say(f"The {self._name} runs eagerly, which is slower, because {reason}.")
+        self.eager, self.program = True, None

@@ -1,0 +1,191 @@
+"""What each of torch's pointwise operations does to one element.
+
+A rule takes the operation's arguments in order: tensors as expressions, already in the dtype that
+torch computes in, and all else as it is. The same rule serves the in-place form.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from drlcli.jit.elementary import erf, exp, expm1, log, log1p, sigmoid, tanh
+from drlcli.jit.expressions import (
+    FLOATS,
+    Expr,
+    Operand,
+    Unsupported,
+    apply,
+    constant,
+    fma,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+
+
+def _divide(a: Expr, b: Operand, rounding_mode: str | None = None) -> Expr:
+    if rounding_mode:
+        raise Unsupported
+    return a / b
+
+
+def _remainder(a: Expr, b: Operand) -> Expr:
+    if a.dtype in FLOATS or isinstance(b, Expr) or b <= 0:
+        raise Unsupported
+    rest = apply("rem", a, b)
+    return where(rest < 0, rest + b, rest)
+
+
+def _power(x: Operand, exponent: Operand) -> Expr:
+    if not isinstance(x, Expr) or exponent not in _POWERS:
+        raise Unsupported
+    return _POWERS[exponent](x)
+
+
+_POWERS: dict[Operand, Callable[[Expr], Expr]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: sqrt,
+    -0.5: lambda x: 1 / sqrt(x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+
+
+def _clamp(x: Expr, low: Operand | None, high: Operand | None) -> Expr:
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def _lerp(start: Expr, end: Expr, weight: Operand) -> Expr:
+    """From the nearer end, so that a weight of 1 gives `end` exactly."""
+    weight = constant(weight, start.dtype)
+    near = abs(weight) < 0.5
+    return fma(where(near, weight, weight - 1), end - start, where(near, start, end))
+
+
+def _rounding(how: str) -> Callable[[Expr], Expr]:
+    return lambda x: apply(how, x) if x.dtype in FLOATS else x
+
+
+def _sign(x: Expr) -> Expr:
+    return x if x.dtype == torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+def _hypot(a: Expr, b: Expr) -> Expr:
+    if a.dtype != torch.float32:
+        raise Unsupported
+    x, y = a.to(torch.float64), b.to(torch.float64)
+    infinite = abs(a).eq(math.inf) | abs(b).eq(math.inf)
+    return where(infinite, math.inf, sqrt(x * x + y * y).to(a.dtype))
+
+
+def _nan_to_num(x: Expr, nan: float | None, high: float | None, low: float | None) -> Expr:
+    if x.dtype not in FLOATS:
+        return x
+    largest = torch.finfo(x.dtype).max
+    finite = where(x.eq(math.inf), largest if high is None else high, x)
+    finite = where(x.eq(-math.inf), -largest if low is None else low, finite)
+    return where(x.isnan(), nan or 0, finite)
+
+
+def _softplus_backward(grad: Expr, x: Expr, beta: float, threshold: float) -> Expr:
+    z = exp(x * beta)
+    return where(x * beta > threshold, grad, grad * z / (z + 1))
+
+
+def _elu_backward(
+    grad: Expr, alpha: float, scale: float, input_scale: float, is_result: bool, x: Expr
+) -> Expr:
+    slope = x + alpha * scale if is_result else exp(x * input_scale) * (alpha * scale)
+    return where(x <= 0, grad * input_scale * slope, grad * scale)
+
+
+def _normal_cdf(x: Expr, approximate: str) -> Expr:
+    if approximate != "none":
+        raise Unsupported
+    return 0.5 * (1 + erf(x * math.sqrt(0.5)))
+
+
+def _gelu_backward(grad: Expr, x: Expr, approximate: str) -> Expr:
+    density = exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return grad * (_normal_cdf(x, approximate) + x * density)
+
+
+ARITHMETIC: dict[str, Callable[..., Expr]] = {
+    "add": lambda a, b, alpha: a + b * alpha,
+    "sub": lambda a, b, alpha: a - b * alpha,
+    "rsub": lambda a, b, alpha: b - a * alpha,
+    "mul": lambda a, b: a * b,
+    "div": _divide,
+    "remainder": _remainder,
+    "addcmul": lambda x, a, b, factor: x + a * factor * b,
+    "addcdiv": lambda x, a, b, factor: x + a * factor / b,
+    "neg": lambda x: -x,
+    "abs": abs,
+    "sign": _sign,
+    "sgn": _sign,
+    "reciprocal": lambda x: 1 / x,
+    "sqrt": sqrt,
+    "rsqrt": lambda x: 1 / sqrt(x),
+    "pow": _power,
+    "hypot": _hypot,
+    "lerp": _lerp,
+    "floor": _rounding("floor"),
+    "ceil": _rounding("ceil"),
+    "trunc": _rounding("trunc"),
+    "round": _rounding("roundeven"),
+    "maximum": maximum,
+    "minimum": minimum,
+    "clamp": _clamp,
+    "clamp_min": maximum,
+    "clamp_max": minimum,
+    "where": where,
+    "masked_fill": lambda x, mask, filling: where(mask, filling, x),
+    "nan_to_num": _nan_to_num,
+    "bitwise_and": lambda a, b: a & b,
+    "bitwise_or": lambda a, b: a | b,
+    "bitwise_xor": lambda a, b: a ^ b,
+    "bitwise_not": lambda x: ~x,
+    "exp": exp,
+    "expm1": expm1,
+    "log": log,
+    "log1p": log1p,
+    "erf": erf,
+    "tanh": tanh,
+    "tanh_backward": lambda grad, y: grad * fma(-y, y, 1),
+    "sigmoid": sigmoid,
+    "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
+    "relu": lambda x: maximum(x, 0),
+    "threshold_backward": lambda grad, x, threshold: where(x <= threshold, 0, grad),
+    "leaky_relu": lambda x, slope: where(x > 0, x, x * slope),
+    "leaky_relu_backward": lambda grad, x, slope, _: where(x > 0, grad, grad * slope),
+    "softplus": lambda x, beta, most: where(x * beta > most, x, log1p(exp(x * beta)) / beta),
+    "softplus_backward": _softplus_backward,
+    "silu": lambda x: x / (1 + exp(-x)),
+    "silu_backward": lambda grad, x: grad * sigmoid(x) * (1 + x * (1 - sigmoid(x))),
+    "elu": lambda x, a, scale, inner: where(x <= 0, expm1(x * inner) * (a * scale), x * scale),
+    "elu_backward": _elu_backward,
+    "gelu": lambda x, approximate: x * _normal_cdf(x, approximate),
+    "gelu_backward": _gelu_backward,
+}
+
+COMPARISONS: dict[str, Callable[..., Expr]] = {
+    "eq": Expr.eq,
+    "ne": Expr.ne,
+    "lt": Expr.__lt__,
+    "le": Expr.__le__,
+    "gt": Expr.__gt__,
+    "ge": Expr.__ge__,
+    "isnan": Expr.isnan,
+}
+
+LOGIC: dict[str, Callable[..., Expr]] = {
+    "logical_and": Expr.__and__,
+    "logical_or": Expr.__or__,
+    "logical_xor": Expr.__xor__,
+    "logical_not": Expr.__invert__,
+}

@@ -1,0 +1,130 @@
+"""Matrix products: choosing a way for each, and the kernel that sums a tile in registers.
+
+BLAS spends as long on packing a 64-wide layer as on multiplying it, so only large ones go to torch.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+from drlcli.jit.expressions import FLOATS, Unsupported, load
+from drlcli.jit.ir import Function
+from drlcli.jit.statements import Block, Product
+from drlcli.jit.views import Shape, View
+
+_LARGEST_NATIVE = 2**18
+"""Elements of the smaller factor. Beyond this it leaves the cache, which BLAS plans for."""
+_LONGEST_NATIVE = 2**13
+_CYCLES_TO_MOVE, _CYCLES_TO_SUM_LANES = 2, 4
+"""For one element that is out of order; for the lanes of one vector."""
+
+
+def multiply(block: Block, out: View, a: View, b: View) -> None:
+    if len(out.shape) == 2:
+        out, a, b = out.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0)
+    (batch, rows, inner), columns = a.shape, b.shape[2]
+    large = inner * min(rows, columns) > _LARGEST_NATIVE or inner > _LONGEST_NATIVE
+    if out.dtype not in FLOATS or large or not a.numel or not b.numel:
+        raise Unsupported
+    upright, flipped = Product(out, a, b), Product(out.transposed, b.transposed, a.transposed)
+    tiled = min(upright, flipped, key=lambda factors: _tiled_cycles(factors, block.lanes))
+    by_dots = rows * columns * (math.ceil(inner / block.lanes) + _CYCLES_TO_SUM_LANES)
+    by_dots += _cycles_to_order(a) + _cycles_to_order(b.transposed)
+    if by_dots < _tiled_cycles(tiled, block.lanes):
+        left, right = _ordered(block, a).unsqueeze(2), _ordered(block, b.transposed).unsqueeze(1)
+        shape = batch, rows, columns, inner
+        block.assign(out.unsqueeze(3), block.reduce("sum", load(left) * load(right), shape, [3]))
+    else:
+        block.statements.append(_tiled(block, *tiled))
+
+
+def multiply_and_add(
+    block: Block, out: View, bias: View, a: View, b: View, beta: float, alpha: float
+) -> None:
+    if not alpha or not beta:  # torch then ignores that term, even if it is NaN
+        raise Unsupported
+    product = View.temporary(out.shape, out.dtype)
+    multiply(block, product, a, b)
+    block.assign(out, load(product) * alpha + load(bias) * beta)
+
+
+def _is_ordered(matrices: View) -> bool:
+    return matrices.strides[-1] == 1 or matrices.shape[-1] == 1
+
+
+def _cycles_to_order(matrices: View) -> int:
+    return 0 if _is_ordered(matrices) else _CYCLES_TO_MOVE * math.prod(matrices.shape[1:])
+
+
+def _ordered(block: Block, matrices: View) -> View:
+    return matrices if _is_ordered(matrices) else _packed(block, matrices)
+
+
+def _packed(block: Block, matrices: View) -> View:
+    return block.assign(View.temporary(matrices.shape, matrices.dtype), load(matrices))
+
+
+def _tiled_cycles(product: Product, lanes: int) -> float:
+    out, a, b = product
+    products = math.prod(a.shape[1:]) * math.ceil(b.shape[2] / lanes)
+    return products / 2 + _cycles_to_order(b) + _cycles_to_order(out)
+
+
+def _tile_width(lanes: int, dtype: torch.dtype) -> int:
+    vectors = 4 if lanes == 16 else 2  # AVX-512 has twice the registers
+    return vectors * lanes * 4 // dtype.itemsize
+
+
+def _tiled(block: Block, out: View, a: View, b: View) -> Product:
+    (batch, rows, columns), width = out.shape, _tile_width(block.lanes, out.dtype)
+    if batch > 1 or columns % width or columns <= 2 * width or rows < 32:
+        return Product(out, a, _ordered(block, b))
+
+    # The rows of a wide matrix compete for a few sets of the cache, so it is cut into panels.
+    def panels(matrix: View) -> View:
+        step = matrix.strides[2]
+        return matrix.with_dims([(columns // width, width * step), matrix.dims[1], (width, step)])
+
+    return Product(
+        panels(out), a.expand((columns // width, *a.shape[1:])), _packed(block, panels(b))
+    )
+
+
+class ProductKernel(NamedTuple):
+    dtype: torch.dtype
+    sizes: Shape
+    """Batch, rows, columns, and the terms of each sum."""
+    strides: tuple[Shape, ...]
+    """Of the result and the two factors."""
+
+    def emit(self, code: Function, lanes: int) -> None:
+        batch, rows, columns, _ = self.sizes
+        pointers = [code.operand(index) for index in range(3)]
+        for matrix, _ in code.blocks(batch, 1):
+            for column, width in code.blocks(columns, _tile_width(lanes, self.dtype)):
+                tall = width * self.dtype.itemsize <= lanes * (8 if lanes == 16 else 4)
+                for row, height in code.blocks(rows, 8 if tall else 4):
+                    corners = (matrix, row, column), (matrix, row, "0"), (matrix, "0", column)
+                    out, a, b = (
+                        code.advanced(pointer, self.dtype, zip(corner, strides, strict=True))
+                        for pointer, corner, strides in zip(
+                            pointers, corners, self.strides, strict=True
+                        )
+                    )
+                    self._tile(code, out, a, b, height, width)
+
+    def _tile(self, code: Function, out: str, a: str, b: str, height: int, width: int) -> None:
+        dtype, (of_out, of_a, of_b) = self.dtype, self.strides
+        zero = code.literal("0.0", dtype, width)
+        sums = [code.variable(zero) for _ in range(height)]
+        for term, _ in code.blocks(self.sizes[3], 1):
+            right = code.load(code.advanced(b, dtype, [(term, of_b[1])]), dtype, width, 1)
+            column = code.advanced(a, dtype, [(term, of_a[2])])
+            for row, total in enumerate(sums):
+                left = code.load(code.advanced(column, dtype, [(str(row), of_a[1])]), dtype, 1, 0)
+                code.set(total, code.apply("fmuladd", dtype, [left, right, code.get(total)]))
+        for row, total in enumerate(sums):
+            code.store(
+                code.advanced(out, dtype, [(str(row), of_out[1])]), code.get(total), of_out[2]
+            )

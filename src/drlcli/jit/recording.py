@@ -1,0 +1,186 @@
+"""Recording the tensor operations of one call of a function, forward and backward alike.
+
+Unlike torch's tracers this imports no compiler, which would take longer than a short run.
+"""
+
+import gc
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, UntypedStorage
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from drlcli.jit.views import Buffer, View
+
+aten = torch.ops.aten
+_FOLLOWS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_EXPORTS = {Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.__repr__}
+
+
+class Call(NamedTuple):
+    """`result = op(*args, **kwargs)`, with a `View` for each tensor."""
+
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any
+
+    @property
+    def inputs(self) -> list[View]:
+        return list(leaves(View, (self.args, self.kwargs)))
+
+    @property
+    def outputs(self) -> list[View]:
+        return list(leaves(View, self.result))
+
+
+def leaves[Leaf](kind: type[Leaf], tree: Any) -> Iterator[Leaf]:
+    if isinstance(tree, kind):
+        yield tree
+    elif isinstance(tree, list | tuple | dict):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(kind, branch)
+
+
+def with_leaves[Leaf](kind: type[Leaf], change: Callable[[Leaf], Any], tree: Any) -> Any:
+    if isinstance(tree, kind):
+        return change(tree)
+    if isinstance(tree, dict):
+        return {name: with_leaves(kind, change, branch) for name, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        return type(tree)([with_leaves(kind, change, branch) for branch in tree])
+    return tree
+
+
+class Recording(TorchDispatchMode):
+    """Calls `function` once, for real. `undo` puts tensors and torch's generators back."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.obstacle: str | None = None
+        """Why repeating the calls may not do what the function would do next time."""
+        self.draws = False
+        self._buffers: WeakKeyDictionary[UntypedStorage, Buffer] = WeakKeyDictionary()
+        self._before: list[tuple[UntypedStorage, UntypedStorage]] = []
+        self._generators = {torch.default_generator: torch.get_rng_state()}
+        self._borrowed: set[Buffer] = set()
+        with _Exports(self), self:
+            function()
+        spans = sorted((each.data_ptr(), each.nbytes()) for each in self.inputs if each.nbytes())
+        if any(start + size > after for (start, size), (after, _) in itertools.pairwise(spans)):
+            self.obstacle = "two of its tensors share memory without being views of each other"
+
+    @property
+    def inputs(self) -> list[UntypedStorage]:
+        """The memory that the function touched but did not make."""
+        return [storage for storage, _ in self._before]
+
+    def undo(self) -> None:
+        for storage, before in self._before:
+            storage.copy_(before)
+        for generator, state in self._generators.items():
+            generator.set_state(state)
+
+    def keeps_tensors(self) -> bool:
+        """Does a tensor that the function made live on, as in an attribute or in `.grad`?"""
+
+        def alive() -> bool:
+            return any(buffer.storage is None for buffer in self._buffers.values())
+
+        if alive():
+            gc.collect()
+        return alive()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        self.obstacle = self.obstacle or _obstacle(op, args, kwargs)
+        if self.obstacle:
+            return op(*args, **kwargs)
+        if op is aten.lift_fresh.default:
+            return self._literal(args[0])
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            self.draws = True
+            for generator in leaves(torch.Generator, (args, kwargs)):
+                self._generators.setdefault(generator, generator.get_state())
+        given, named = with_leaves(Tensor, self._input, (args, kwargs))
+        result = op(*args, **kwargs)
+        if all(map(_is_plain, leaves(Tensor, result))):
+            self._note(Call(op, given, named, with_leaves(Tensor, self._output, result)))
+        else:
+            self.obstacle = f"it uses {op.name()}"
+        return result
+
+    def _note(self, call: Call) -> None:
+        op = call.op
+        if op.is_view or op is aten._unsafe_view.default:
+            return
+        if op._schema.is_mutable and any(view.buffer in self._borrowed for view in call.outputs):
+            self.obstacle = "it writes to a numpy array"
+        elif torch.Tag.inplace_view not in op.tags:
+            self.calls.append(call)
+        elif call.args[0].buffer.storage is not None or op.overloadpacket is aten.set_:
+            self.obstacle = f"it uses {op.name()}"
+
+    def _literal(self, tensor: Tensor) -> Tensor:
+        """`torch.tensor(…)` is a new tensor at each call, which the function may then change."""
+        if tensor.untyped_storage() not in self._buffers:
+            value, made = self._input(tensor.clone()), self._output(tensor)
+            self.calls.append(Call(aten.copy_.default, (made, value), {}, made))
+            if not tensor.untyped_storage().resizable():
+                self._borrowed.add(made.buffer)
+        return tensor
+
+    def _input(self, tensor: Tensor) -> View:
+        storage = tensor.untyped_storage()
+        if storage not in self._buffers:
+            self._buffers[storage] = Buffer(storage.nbytes(), storage)
+            self._before.append((storage, storage.clone()))
+        return self._output(tensor)
+
+    def _output(self, tensor: Tensor) -> View:
+        storage = tensor.untyped_storage()
+        buffer = self._buffers.setdefault(storage, Buffer(0))
+        buffer.nbytes = storage.nbytes()
+        offset = int(tensor.storage_offset())
+        return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
+
+
+def _obstacle(op: Any, args: Any, kwargs: Any) -> str | None:
+    if op is aten.index.Tensor:
+        masks = torch.bool, torch.uint8
+        follows_values = any(index.dtype in masks for index in leaves(Tensor, args[1]))
+    else:
+        follows_values = not _FOLLOWS_VALUES.isdisjoint(op.tags)
+    waits_in_python = op.namespace == "c10d"
+    plain = all(map(_is_plain, leaves(Tensor, (args, kwargs))))
+    return f"it uses {op.name()}" if follows_values or waits_in_python or not plain else None
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Do its memory and its strides say all that there is to say?"""
+    special = tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor._is_zerotensor()
+    lazy = tensor.is_conj() or tensor.is_neg()
+    ordinary = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+    return ordinary and tensor.layout == torch.strided and not special and not lazy
+
+
+class _Exports(TorchFunctionMode):
+    """Notices values that leave torch, which they do by no operation."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _EXPORTS:
+            self._recording.obstacle = f"it uses Tensor.{func.__name__}"
+        return func(*args, **kwargs or {})

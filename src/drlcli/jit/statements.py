@@ -1,0 +1,86 @@
+"""What operations are lowered to: loops over elements, and matrix products."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import torch
+
+from drlcli.jit.expressions import (
+    FLOATS,
+    Expr,
+    Operand,
+    constant,
+    limits,
+    load,
+    maximum,
+    minimum,
+)
+from drlcli.jit.views import Shape, View
+
+_MOST_TERMS_IN_FLOAT32 = 1024
+"""Longer sums are kept in float64, to be as exact as torch's pairwise ones."""
+
+
+class Fold(NamedTuple):
+    combine: Callable[[Expr, Expr], Expr]
+    start: Callable[[torch.dtype], float]
+
+
+FOLDS = {
+    "sum": Fold(Expr.__add__, lambda dtype: 0),
+    "max": Fold(maximum, lambda dtype: limits(dtype)[0]),
+    "min": Fold(minimum, lambda dtype: limits(dtype)[1]),
+}
+
+
+class Assign(NamedTuple):
+    """`out = value` at each index of `shape`, to which every view is broadcast."""
+
+    shape: Shape
+    out: View
+    value: Expr
+    fold: str | None = None
+    """Combines the values along the dimensions in which `out` is broadcast."""
+    offset: Expr | None = None
+    """Scatters: each value goes this far past its element of `out`, one at a time and in order."""
+
+
+class Product(NamedTuple):
+    """`out = a @ b`, each [batch, rows, columns]. The columns of `b` are adjacent in memory."""
+
+    out: View
+    a: View
+    b: View
+
+
+class Block:
+    """The statements of one operation."""
+
+    def __init__(self, lanes: int, threads: int) -> None:
+        self.lanes, self.threads = lanes, threads
+        self.statements: list[Assign | Product] = []
+
+    def assign(self, out: View, value: Operand) -> View:
+        value = value.to(out.dtype) if isinstance(value, Expr) else constant(value, out.dtype)
+        if out.numel:
+            self.statements.append(Assign(out.shape, out, value))
+        return out
+
+    def scatter(self, shape: Shape, out: View, offset: Expr, value: Expr) -> None:
+        if math.prod(shape):
+            self.statements.append(Assign(shape, out, value.to(out.dtype), offset=offset))
+
+    def reduce(self, fold: str, value: Expr, shape: Shape, dims: Collection[int]) -> Expr:
+        """`value`, which has `shape`, folded over `dims`. They remain, with size 1."""
+        dtype, terms = value.dtype, math.prod(shape[dim] for dim in dims)
+        if fold == "sum" and dtype in FLOATS and terms > _MOST_TERMS_IN_FLOAT32:
+            value = value.to(torch.float64)
+        kept = tuple(1 if dim in dims else size for dim, size in enumerate(shape))
+        out = View.temporary(kept, value.dtype)
+        self.statements.append(Assign(shape, out, value, fold if terms > 1 else None))
+        return load(out).to(dtype)
+
+    def stored(self, value: Expr, shape: Shape) -> Expr:
+        """Worked out once, and not anew in each larger loop that uses it."""
+        return load(self.assign(View.temporary(shape, value.dtype), value))

@@ -1,0 +1,145 @@
+"""Launching kernels one after another, without returning to Python.
+
+A tape is data: 64-bit words that hold every address. One small function plays any tape.
+"""
+
+import ctypes
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from drlcli.jit.native import Processor
+from drlcli.jit.planning import Launch
+from drlcli.jit.views import Buffer
+
+_PLAYER = """
+%Tape = type { i64, ptr, ptr, ptr, ptr, ptr }  ; failed, first row, end, and OpenMP's functions
+%Row = type { ptr, ptr, i64, ptr }             ; kernel, operands, parts in its launch, tape
+
+define internal void @share(ptr %first) nounwind {
+start:
+  %head = load %Row, ptr %first
+  %parts = extractvalue %Row %head, 2
+  %tape = extractvalue %Row %head, 3
+  %header = load %Tape, ptr %tape
+  %get_thread = extractvalue %Tape %header, 4
+  %get_threads = extractvalue %Tape %header, 5
+  %thread = call i32 %get_thread()
+  %threads = call i32 %get_threads()
+  %own = zext i32 %thread to i64
+  %step = zext i32 %threads to i64
+  br label %test
+test:
+  %part = phi i64 [%own, %start], [%next, %run]
+  %more = icmp ult i64 %part, %parts
+  br i1 %more, label %run, label %done
+run:
+  %at = getelementptr %Row, ptr %first, i64 %part
+  %row = load %Row, ptr %at
+  %kernel = extractvalue %Row %row, 0
+  %operands = extractvalue %Row %row, 1
+  call void %kernel(ptr %operands, ptr %tape)
+  %next = add i64 %part, %step
+  br label %test
+done:
+  ret void
+}
+
+define i64 @play(ptr %tape, i64 %times) nounwind {
+start:
+  store i64 0, ptr %tape
+  %header = load %Tape, ptr %tape
+  %first = extractvalue %Tape %header, 1
+  %end = extractvalue %Tape %header, 2
+  %parallel = extractvalue %Tape %header, 3
+  br label %rewind
+rewind:
+  %left = phi i64 [%times, %start], [%fewer, %next]
+  %fewer = sub i64 %left, 1
+  %again = icmp sgt i64 %left, 0
+  br i1 %again, label %next, label %done
+next:
+  %at = phi ptr [%first, %rewind], [%after, %check]
+  %over = icmp eq ptr %at, %end
+  br i1 %over, label %rewind, label %launch
+launch:
+  %row = load %Row, ptr %at
+  %parts = extractvalue %Row %row, 2
+  %after = getelementptr %Row, ptr %at, i64 %parts
+  %single = icmp eq i64 %parts, 1
+  br i1 %single, label %alone, label %together
+alone:
+  %kernel = extractvalue %Row %row, 0
+  %operands = extractvalue %Row %row, 1
+  call void %kernel(ptr %operands, ptr %tape)
+  br label %check
+together:
+  call void %parallel(ptr @share, ptr %at, i32 0, i32 0)
+  br label %check
+check:
+  %failed = load i64, ptr %tape
+  %fine = icmp eq i64 %failed, 0
+  br i1 %fine, label %next, label %done
+done:
+  %status = load i64, ptr %tape
+  ret i64 %status
+}
+"""
+_HEADER_WORDS, _ROW_WORDS, _WORD = 6, 4, 8
+
+Player = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+"""`play(tape, times)` returns 0, or 1 as soon as an index is out of range."""
+
+
+@functools.cache
+def _player(processor: Processor) -> Callable[[int, int], int]:
+    return Player(*processor.load(_PLAYER, ["play"]))
+
+
+@functools.cache
+def _openmp() -> list[int]:
+    """Torch's own threads. A second pool would fight them for the cores."""
+    library = ctypes.CDLL(torch._C.__file__)
+    names = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"
+    if not all(hasattr(library, name) for name in names):
+        return [0] * len(names)
+    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names]
+
+
+def usable_threads() -> int:
+    return torch.get_num_threads() if all(_openmp()) else 1
+
+
+class Tape:
+    """Native code, such as a numba kernel, can run it too: `play(address, times)`."""
+
+    def __init__(self, launches: list[Launch], processor: Processor) -> None:
+        parts = [(part, len(launch)) for launch in launches for part in launch]
+        end = _HEADER_WORDS + _ROW_WORDS * len(parts)
+        self._words = np.zeros(end + sum(len(part.operands) for part, _ in parts), np.int64)
+        self.address, self.play = self._words.ctypes.data, _player(processor)
+        words = [0, self._word(_HEADER_WORDS), self._word(end), *_openmp()]
+        slots: defaultdict[Buffer, list[tuple[int, int]]] = defaultdict(list)
+        kernels = processor.addresses(part.kernel for part, _ in parts)
+        for kernel, (part, count) in zip(kernels, parts, strict=True):
+            words += [kernel, self._word(end), count, self.address]
+            for view in part.operands:
+                slots[view.buffer].append((end, view.start))
+                end += 1
+        self._words[: len(words)] = words
+        self.slots = dict(slots)
+        """For each buffer, the words that point into it, and to which of its bytes."""
+
+    def _word(self, index: int) -> int:
+        return int(self.address + _WORD * index)
+
+    def point(self, buffer: Buffer, address: int) -> None:
+        for index, start in self.slots[buffer]:
+            self._words[index] = address + start
+
+    def __call__(self, times: int = 1) -> None:
+        if self.play(self.address, times):
+            raise IndexError("an index is out of range. Run with compile=false to see which")
