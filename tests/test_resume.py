@@ -7,6 +7,7 @@ import pytest
 import torch
 import yaml
 from gymnasium.wrappers import TransformReward
+from projects import contents
 from stopping import Crash, assert_same_run, checkpoints, crash, newest_state, result, stopped
 from support import curves, same_weights, small, train
 from troubled_envs import Dropping, Walk, named
@@ -36,10 +37,6 @@ def edit(folder, old, new):
     path = Path(folder, "config.yaml")
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_a_run_that_never_saved_starts_over(capsys):
@@ -179,7 +176,7 @@ def test_settings_are_not_derived_a_second_time(monkeypatch, capsys):
     folder = stopped("run", [*PPO, "compile=auto", "threads=auto", "precision=auto"], at=128)
     monkeypatch.setattr("drlcli.config.composing.Composer.__init__", lambda *_: crash())
     drlcli.resume(folder)
-    assert [config(folder)[key] for key in ("compile", "threads")] == [False, 1]
+    assert [config(folder)[key] for key in ("compile", "threads")] == [True, 1]
     drlcli.resume(folder, "threads=2", "total_steps=288")
     assert "threads: 1 -> 2. The last bits will differ" in capsys.readouterr().err
 

@@ -24,7 +24,7 @@ def test_what_a_folder_holds():
     assert run.dir.name.endswith("_ppo_CartPole-v1")
     assert {path.name for path in run.dir.glob("[!.]*")} == {
         *("config.yaml", "result.json", "policy.safetensors", "best.safetensors"),
-        *("checkpoints", "events.out.tfevents.000000"),
+        *("checkpoints", "events.out.tfevents.000000", "history.json"),
     }
     result = json.loads(Path(run, "result.json").read_text())
     assert result == run.result

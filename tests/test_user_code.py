@@ -8,35 +8,11 @@ from pathlib import Path
 import gymnasium
 import pytest
 import support
+from projects import game, write
 
 from drlcli import UserError
 from drlcli.base import user_code
 from drlcli.base.processes import Worker
-
-GAME = """
-import gymnasium
-{top}
-
-class Game(gymnasium.Env):
-    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        return 0, dict()
-
-    def step(self, action):
-        {in_step}
-        return 0, float({pay}), True, False, dict()
-"""
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-
-
-def game(pay="config.PAY", top="import config", in_step="pass"):
-    return GAME.format(top=top, in_step=in_step, pay=pay)
 
 
 def score(env, *more):

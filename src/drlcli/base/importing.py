@@ -47,6 +47,8 @@ class Importer:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
+        self.used: set[Path] = set()
+        """The files that were imported."""
         self._names: set[str] = set()
         self._put_away: dict[str, ModuleType] = {}
         self._registered: dict[str, Any] = {}
@@ -54,13 +56,15 @@ class Importer:
     def enter(self) -> None:
         self._path_found, self._registry_found = sys.path.copy(), dict(_registry())
         sys.meta_path.insert(0, self)
+        # An environment runs in its project's folder, which a stranger's run may have chosen.
+        self._path_pinned = sys.path[:] = [str(Path(each).absolute()) for each in sys.path]
         sys.path += [each for each in self.catalogue.search_path if each not in sys.path]
         sys.modules.update(self._put_away)
         _registry().update(self._registered)
 
     def leave(self) -> None:
         sys.meta_path.remove(self)
-        added = [each for each in sys.path if each not in self._path_found]
+        added = [each for each in sys.path if each not in self._path_pinned]
         self.catalogue.search_path = [each for each in added if is_own(each)]
         sys.path[:] = self._path_found + [each for each in added if not is_own(each)]
         loaded = {name: each for name, each in sys.modules.copy().items() if self._has(name)}
@@ -121,6 +125,9 @@ class Importer:
         places[name] = place
         return name
 
+    def can_read(self, path: Path) -> bool:
+        return path in self.catalogue.sources or (path.is_file() and os.access(path, os.R_OK))
+
     def source(self, path: Path) -> bytes:
         if path not in self.catalogue.sources:
             self.catalogue.sources[path] = path.read_bytes()
@@ -179,8 +186,8 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         """Never from `__pycache__`, which misses an edit made within the same second."""
-        source = self._importer.source(Path(self.path).absolute())
-        return compile(source, self.path, "exec", dont_inherit=True)
+        self._importer.used.add(path := Path(self.path).absolute())
+        return compile(self._importer.source(path), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         if renamed := self._importer.renamed_for(self.name):

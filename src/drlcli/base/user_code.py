@@ -5,13 +5,14 @@ import copy
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from drlcli.base.errors import UserError, did_you_mean
+from drlcli.base.import_graph import reachable
 from drlcli.base.importing import Catalogue, Importer, is_own
 
 _importers: list[Importer] = []
@@ -68,6 +69,15 @@ def search(folder: str | Path) -> None:
     _importer().search(Path(folder).absolute())
 
 
+def files_reached(references: Iterable[str]) -> dict[Path, bytes]:
+    """The user's files that have been imported, or that these references can lead to. From now on
+    they are imported as they are here."""
+    places = [each.rpartition(":" if ":" in each else ".")[0] for each in references]
+    files = [Path(each).absolute() for each in places if each.endswith(".py")]
+    modules = [each for each in places if not each.endswith(".py")]
+    return reachable(_importer(), [*_importer().used, *files], modules)
+
+
 def own_modules() -> list[ModuleType]:
     """The user's modules that are loaded: not the standard library's, a package's or drl's."""
     return [each for each in sys.modules.copy().values() if _is_own_module(each)]
@@ -94,10 +104,13 @@ def call(function: Callable[..., Any], setting: str, /, *args: Any, **kwargs: An
 
 
 @contextmanager
-def afresh(catalogue: Catalogue | None = None) -> Iterator[None]:
+def afresh(sources: Mapping[Path, bytes] = {}) -> Iterator[None]:
     """Within it the user's files are imported anew, and each is read once. Afterwards
-    `sys.modules`, `sys.path` and Gymnasium's registry hold nothing of them."""
-    importer = _begin(catalogue or Catalogue())
+    `sys.modules`, `sys.path` and Gymnasium's registry hold nothing of them.
+
+    `sources` stand in for what those files hold today.
+    """
+    importer = _begin(Catalogue(dict(sources)))
     try:
         yield
     finally:
@@ -139,7 +152,10 @@ def _import_file(path: Path) -> ModuleType:
     try:
         nodes = ast.walk(ast.parse(importer.source(path), path))
     except FileNotFoundError, IsADirectoryError, NotADirectoryError:
-        raise UserError(f"There is no file {path}. Check the path.") from None
+        raise UserError(
+            f"There is no file {path}. Check the path. If a run's project has moved, "
+            "add env.import_path=ITS_NEW_FOLDER."
+        ) from None
     depth = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
     root = path.parents[min(depth, len(path.parents) - 1)]
     while (root / "__init__.py").is_file() and root != root.parent:

@@ -1,27 +1,33 @@
 """Starting and resuming a run from the words of a command line."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
-from drlcli.config import command_line, overrides
+from drlcli.config import command_line, moving, overrides, stored
 from drlcli.config.overrides import Override, written
-from drlcli.config.settings_tree import lr_is_idle, overridden, run_settings
+from drlcli.config.settings_tree import lr_is_idle, run_settings
+from drlcli.config.stored import cannot_change
+from drlcli.config.stored import stored_settings as stored_settings
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
 from drlcli.training import lifecycle
 from drlcli.training.building import PYTHON_NET, Extras
-from drlcli.training.folder import flattened, read_config, shell_word
+from drlcli.training.checkpoints import Checkpoints
+from drlcli.training.code import Code
+from drlcli.training.folder import flattened, read_config, read_result
+from drlcli.training.holding import HeldFolder
 from drlcli.training.lifecycle import Run
 from drlcli.training.settings import RunSettings
+from drlcli.training.trust import IMPORT_PATH
 
 _LAST_BITS = ("device", "compile", "precision", "threads")
 _EFFECTS = dict.fromkeys(_LAST_BITS, " The last bits will differ from an unbroken run's.")
 _EFFECTS["total_steps"] = " Schedules stretch over the new total."
-_FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers", "env.import_path")
-_MOVABLE_CODE = ("env.id", "net.module", "algo._target_")
+_FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers")
 
 
 @user_code.afresh()
@@ -44,24 +50,26 @@ def start_run(arguments: Sequence[str], extras: Extras) -> Run:
     return lifecycle.start(job.settings, *job.run, extras)
 
 
-def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings:
-    """A run's settings, as they were decided then, with `typed` laid over them."""
-    typed = [Override("env.id" if key == "env" else key, value) for key, value in typed]
-    for key, _ in typed:
-        if key in ("algo", "net", "preset"):
-            raise _cannot_change(key, folder)
-    return run_settings(overridden(read_config(folder), typed))
-
-
-@user_code.afresh()
-def resume_run(folder: Path, words: Sequence[str], extras: Extras) -> Run:
-    settings = stored_settings(folder, overrides.single(words))
-    with lifecycle.reopened(folder) as checkpoint:
-        changes = checked_changes(settings, folder, checkpoint)
-        for key, (was, now) in changes.items():
-            if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
-                say(f"{key}: {written(was)} -> {written(now)}.{_EFFECTS.get(key, '')}")
-        return lifecycle.resume(settings, folder, checkpoint, bool(changes), extras)
+def resume_run(folder: Path, words: Sequence[str], extras: Extras, code: Code | None = None) -> Run:
+    """`code` is run in place of what its files hold today."""
+    typed = overrides.single(words)
+    with user_code.afresh(code.sources if code else {}):
+        settings, history = stored.opened(folder, typed)
+        with closing(HeldFolder(folder)) as held:
+            checkpoint = Checkpoints(held.path).newest()
+            changes = checked_changes(settings, folder, checkpoint)
+            result = read_result(folder)
+            if result["status"] == "finished":
+                # An older checkpoint, if the last is lost, has the settings of its own time.
+                is_last = checkpoint and checkpoint["steps"] == result["steps"]
+                if not (changes if is_last else checked_changes(settings, folder, None)):
+                    return lifecycle.finished(held.path, extras)
+            _say_changes(changes)
+            if (project := settings.env.import_path) != str(moving.project_of(read_config(folder))):
+                say(f"The project is now in {project}.")
+            if checkpoint and not code:
+                stored.say_edits(folder, history)
+            return lifecycle.resume(settings, held, checkpoint, history, changes, extras)
 
 
 def checked_changes(
@@ -79,16 +87,25 @@ def checked_changes(
     return changes
 
 
+def _say_changes(changes: dict[str, tuple[Any, Any]]) -> None:
+    for key, (was, now) in changes.items():
+        if was != "auto" or key not in _LAST_BITS:  # a sweep's member decides when it starts
+            say(f"{key}: {written(was)} -> {written(now)}.{_EFFECTS.get(key, '')}")
+
+
 def _changes(before: RunSettings, after: RunSettings, folder: Path) -> dict[str, tuple[Any, Any]]:
     """Each setting that differs, with its old and new values. Refuses those that must not."""
     old, new = flattened(before.as_written()), flattened(after.as_written())
     pairs = {key: (old.get(key), new.get(key)) for key in old | new}
     # By repr, since an argument that is NaN does not equal itself.
-    changes = {key: pair for key, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
-    for key, (was, now) in changes.items():
-        moved = key in _MOVABLE_CODE and _moved(was, now)
-        if not (key.startswith(_FREE + _LAST_BITS) or moved or _is_dial(key, was, after)):
-            raise _cannot_change(key, folder)
+    changes = {
+        key: pair
+        for key, pair in pairs.items()
+        if repr(pair[0]) != repr(pair[1]) and not _is_move(key, *pair)
+    }
+    for key, (was, _) in changes.items():
+        if not (key.startswith(_FREE + _LAST_BITS) or _is_dial(key, was, after)):
+            raise cannot_change(key, folder)
     if "algo.lr" in changes and lr_is_idle(new):
         raise UserError("algo.lr would change nothing, as α and β are set too. Change those.")
     return changes
@@ -101,15 +118,8 @@ def _is_dial(key: str, was: Any, settings: RunSettings) -> bool:
     return isinstance(value, float | Linear) or (value is None and isinstance(was, float))
 
 
-def _moved(was: Any, now: Any) -> bool:
-    """Whether the same code is now to be found elsewhere."""
-    if not (isinstance(was, str) and isinstance(now, str) and user_code.names_file(now)):
-        return False
-    return was in (FACTORY_ID, PYTHON_NET) or was.rpartition(":")[2] == now.rpartition(":")[2]
-
-
-def _cannot_change(key: str, folder: Path) -> UserError:
-    return UserError(
-        f"{key} cannot change in the middle of a run. To start another run from this one's "
-        f"weights, use `drl train init={shell_word(folder)} ...`."
-    )
+def _is_move(key: str, was: Any, now: Any) -> bool:
+    """Whether the same thing is now to be found elsewhere."""
+    from_python = (key, was) in (("env.id", FACTORY_ID), ("net.module", PYTHON_NET))
+    named = from_python and user_code.names_file(str(now))
+    return key == IMPORT_PATH or named or moving.is_same_elsewhere(key, was, now)

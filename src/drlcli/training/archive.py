@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from safetensors.numpy import save_file
 
 from drlcli.base.errors import UserError
 from drlcli.base.files import replacing
+from drlcli.base.on_disk import OnDisk
 from drlcli.training.migration import FORMAT, upgraded
 
 _ARRAY, _TREE = "$array", "$tree"
@@ -43,11 +45,16 @@ def save(path: Path, tree: dict[str, Any]) -> None:
             raise OSError(error) from None
 
 
-def load(path: Path) -> dict[str, Any]:
+def load(path: Path, left_on_disk: str | None = None) -> dict[str, Any]:
+    """Large arrays whose names start with `left_on_disk` are given as `OnDisk`."""
     try:
-        with safe_open(path, "numpy") as file:
+        with safe_open(path, "numpy", backend="pread") as file:
             metadata = file.metadata() or {}
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            large = OnDisk.all_in(path, left_on_disk) if left_on_disk else {}
+            arrays: dict[str, Any] = {
+                name: large[name] if name in large else file.get_tensor(name)
+                for name in file.keys()  # noqa: SIM118
+            }
         version = int(metadata["format"])
         text = arrays.pop(_TREE).tobytes().decode() if _TREE in arrays else metadata["tree"]
         intact = metadata["crc32"] == _checksum(text, arrays)
@@ -65,9 +72,10 @@ def load(path: Path) -> dict[str, Any]:
     return upgraded(tree, version)
 
 
-def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+def _checksum(text: str, arrays: Mapping[str, np.ndarray | OnDisk]) -> str:
     checksum = zlib.crc32(text.encode())
-    for name in sorted(arrays):
-        checksum = zlib.crc32(name.encode() + repr(arrays[name].shape).encode(), checksum)
-        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(name.encode() + repr(array.shape).encode(), checksum)
+        for piece in array.pieces() if isinstance(array, OnDisk) else [array]:
+            checksum = zlib.crc32(piece.reshape(-1).view(np.uint8).data, checksum)
     return str(checksum)

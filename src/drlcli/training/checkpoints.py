@@ -7,7 +7,10 @@ from typing import Any
 from drlcli.base.errors import UserError, say
 from drlcli.base.files import PARTIAL, cannot_write
 from drlcli.training import archive
-from drlcli.training.folder import CHECKPOINTS
+from drlcli.training.folder import CHECKPOINTS, shell_word
+
+_EXPERIENCE = "driver/source/"
+"""A replay buffer may fill most of the memory, so it is read straight into its place."""
 
 
 class Checkpoints:
@@ -30,7 +33,7 @@ class Checkpoints:
         paths = self._newest_first()
         for index, path in enumerate(paths):
             try:
-                state = archive.load(path)
+                state = archive.load(path, left_on_disk=_EXPERIENCE)
             except archive.Damaged as error:
                 say(str(error))
                 continue
@@ -40,7 +43,10 @@ class Checkpoints:
                 say(f"Falling back to {path.name}.")
             return state
         if paths:
-            raise UserError(f"No checkpoint is intact. To start over, delete {self.folder}.")
+            raise UserError(
+                f"No checkpoint is intact. To start another run from this one's weights, use "
+                f"`drl train init={shell_word(self.folder.parent)} ...`."
+            )
         return None
 
     def _newest_first(self) -> list[Path]:

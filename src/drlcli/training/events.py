@@ -1,6 +1,7 @@
 """A run's TensorBoard files."""
 
 import os
+import shutil
 import struct
 import time
 from collections import defaultdict
@@ -15,9 +16,9 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from drlcli.base.errors import UserError
-from drlcli.training.folder import flattened, shell_word
+from drlcli.training.folder import EVENTS, event_files, flattened, shell_word
 
-_PREFIX = "events.out.tfevents."
+_NOT_HPARAMS = ("algo._target_", "env.import_path", "checkpoint.", "log.", "eval.")
 
 
 class Point(NamedTuple):
@@ -27,10 +28,6 @@ class Point(NamedTuple):
     """Since the run began, not counting the time for which it was stopped."""
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{_PREFIX}[0-9][0-9][0-9][0-9][0-9][0-9]"))
-
-
 class EventWriter:
     """Each start or resume writes one more file."""
 
@@ -38,8 +35,8 @@ class EventWriter:
         """`since` is the `position()` to go on from. Whatever was logged after it is removed."""
         since = since or {"file": -1, "size": 0, "step": -1}
         number = since["file"] + 1
-        for path in _files(folder):
-            index = int(path.name.removeprefix(_PREFIX))
+        for path in event_files(folder):
+            index = int(path.name.removeprefix(EVENTS))
             # A TensorBoard that is already open follows a new file, but not a rewritten one.
             number = max(number, index + 1)
             if index > since["file"]:
@@ -48,20 +45,14 @@ class EventWriter:
                 os.truncate(path, since["size"])
         self._number, self._step = number, since["step"]
         self.tags: set[str] = set()
-        self._path = folder / f"{_PREFIX}{number:06d}"
-        self._file = self._path.open("wb", buffering=0)
+        self._path = folder / f"{EVENTS}{number:06d}"
+        self._file = self._path.open("w+b", buffering=0)
         self._records = RecordWriter(self._file)
         self._write(file_version="brain.Event:2")
         self._write(step=self._step + 1, session_log=SessionLog(status=SessionLog.START))
-        hparams = {
-            key: value if isinstance(value, int | float | str) else str(value)
-            for key, value in flattened(written).items()
-            if key not in ("algo._target_", "env.import_path")
-            and not key.startswith(("checkpoint.", "log.", "eval."))
-        }
         # Runs with one id share a row of the HParams tab, and two sweeps' members may share a name.
         trial = f"{folder.name} in {shell_word(folder.parent)}"
-        self._write(step=self._step + 1, summary=hparams_pb(hparams, trial_id=trial))
+        self._write(step=self._step + 1, summary=hparams_pb(_hparams(written), trial_id=trial))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._step = step
@@ -73,6 +64,15 @@ class EventWriter:
         os.fsync(self._file.fileno())
         return {"file": self._number, "size": self._file.tell(), "step": self._step}
 
+    def move_to(self, folder: Path) -> None:
+        """Goes on in another folder, with what it has written so far."""
+        self._path = folder / self._path.name
+        with self._file as old:
+            self._file = self._path.open("w+b", buffering=0)
+            old.seek(0)
+            shutil.copyfileobj(old, self._file)
+        self._records = RecordWriter(self._file)
+
     def close(self) -> None:
         self._file.close()
 
@@ -83,6 +83,22 @@ class EventWriter:
             raise UserError(
                 f"Cannot write {self._path}: {error.strerror}. Free some space, then resume."
             ) from None
+
+
+def _hparams(written: dict[str, Any]) -> dict[str, int | float | str]:
+    """One run's text would make a whole column text, which cannot be sorted or plotted. So null is
+    left out, and a schedule is its start, with `KEY_end` beside it."""
+    hparams: dict[str, int | float | str] = {}
+    for key, value in flattened(written).items():
+        if value is None or key.startswith(_NOT_HPARAMS):
+            continue
+        match value:
+            case [float(start), float(end), *fraction] if key.startswith("algo."):
+                hparams |= {key: start, f"{key}_end": end}
+                hparams |= {f"{key}_fraction": each for each in fraction}
+            case _:
+                hparams[key] = value if isinstance(value, int | float | str) else str(value)
+    return hparams
 
 
 def _records(path: Path) -> list[bytes]:
@@ -100,7 +116,7 @@ def read_curves(folder: Path, only: str = "") -> dict[str, list[Point]]:
     """A run's curves by their tags: all of them, or, much sooner, `only` one."""
     curves: dict[str, list[Point]] = defaultdict(list)
     earlier, wanted = 0.0, only.encode()
-    for records in filter(None, map(_records, _files(folder))):
+    for records in filter(None, map(_records, event_files(folder))):
         with suppress(DecodeError):  # what comes before the damage still holds
             began = Event.FromString(records[0]).wall_time
             for event in (Event.FromString(record) for record in records if wanted in record):
@@ -115,5 +131,5 @@ def read_curves(folder: Path, only: str = "") -> dict[str, list[Point]]:
 def last_step(folder: Path) -> int:
     """How far a run has logged. It may be running."""
     with suppress(IndexError, OSError, DecodeError):
-        return int(Event.FromString(_records(_files(folder)[-1])[-1]).step)
+        return int(Event.FromString(_records(event_files(folder)[-1])[-1]).step)
     return 0

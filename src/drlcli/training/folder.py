@@ -1,21 +1,29 @@
-"""A run's folder: its small files, and the lock that keeps it to one writer."""
+"""A run's folder and its small files."""
 
-import fcntl
 import itertools
 import json
+import os
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
 from drlcli.base import yaml_text
 from drlcli.base.errors import UserError
 from drlcli.base.files import write_json, write_text
+from drlcli.training.lock import Lock
 
 CONFIG, RESULT, CHECKPOINTS = "config.yaml", "result.json", "checkpoints"
 POLICY, BEST_POLICY = "policy.safetensors", "best.safetensors"
+HISTORY, CODE, FINISHED, SWEEP = "history.json", "code", "finished", "sweep.json"
+EVENTS = "events.out.tfevents."
+
+
+def absolute(path: Path) -> Path:
+    """Without `..`, but with its links: `outputs` may be one, and is still part of its project."""
+    tidy = Path(os.path.normpath(path.absolute()))
+    return tidy if tidy.resolve() == path.resolve() else path.resolve()
 
 
 def make(path: Path, numbered: bool) -> Path:
@@ -43,29 +51,36 @@ def policy_file(run: Path) -> Path:
     return path
 
 
+def event_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{EVENTS}[0-9][0-9][0-9][0-9][0-9][0-9]"))
+
+
+def run_of(path: Path) -> Path:
+    """The run's folder, given that, one of its policies, or how it stood when it once finished."""
+    folder = absolute(path if path.is_dir() else path.parent)
+    is_kept = folder.parent.name == FINISHED and not (folder / CONFIG).exists()
+    return folder.parents[1] if is_kept else folder
+
+
+def has_saved(folder: Path) -> bool:
+    """Whether the run has got as far as a checkpoint, whatever has been deleted since."""
+    saved = (folder / POLICY).exists() or (folder / FINISHED).exists()
+    return saved or "ended_by" in read_result(folder) or any(folder.glob(f"{CHECKPOINTS}/*step_*"))
+
+
 def refuse_if_taken(folder: Path) -> None:
-    if any((folder / name).exists() for name in (CONFIG, POLICY, CHECKPOINTS)):
+    """A run that failed before it had anything to save gives way."""
+    has_begun = (folder / CONFIG).exists() or event_files(folder)
+    gives_way = not has_begun or read_result(folder)["status"] == "failed"
+    if not gives_way or has_saved(folder) or (folder / BEST_POLICY).exists():
         raise UserError(
             f"{folder} already holds a run. Go on with `drl resume {shell_word(folder)}`, "
             "or choose another folder."
         )
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock when its process ends, however it ends."""
-    try:
-        file = (folder / ".lock").open("w")
-    except OSError as error:
-        raise UserError(f"Cannot write in {folder}: {error.strerror}.") from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"Another process is writing {folder}. Wait for it, or stop it."
-            ) from None
-        yield
+def locked(folder: Path) -> AbstractContextManager[Lock]:
+    return closing(Lock(folder))
 
 
 def write_config(folder: Path, written: dict[str, Any]) -> None:
@@ -88,14 +103,14 @@ def write_result(folder: Path, result: dict[str, Any]) -> None:
 def read_result(folder: Path) -> dict[str, Any]:
     try:
         result: dict[str, Any] = json.loads((folder / RESULT).read_bytes())
-    except FileNotFoundError, ValueError:
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return {"status": "pending"}
-    return result
+    return result if isinstance(result, dict) and "status" in result else {"status": "pending"}
 
 
-def shell_word(path: Path) -> str:
+def shell_word(place: os.PathLike[str]) -> str:
     """A path as it can be pasted into a shell, short if it lies under the working folder."""
-    here = Path.cwd()
+    path, here = Path(place), Path.cwd()
     text = str(path.relative_to(here) if path.is_relative_to(here) else path)
     return shlex.quote(f"./{text}" if text.startswith("-") else text)
 

@@ -7,19 +7,24 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import drlcli
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
 from drlcli.training import folder as run_folder
+from drlcli.training import trust
 from drlcli.training.building import Extras, build, own_network, restore
 from drlcli.training.checkpoints import Checkpoints
+from drlcli.training.code import Code
 from drlcli.training.driver import Driver
 from drlcli.training.events import EventWriter
+from drlcli.training.history import Change, History
+from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.loop import Loop, Record
+from drlcli.training.naming import named_code
 from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
@@ -49,22 +54,22 @@ class Run:
         return str(self.dir)
 
 
-def try_out(settings: RunSettings) -> None:
+def try_out(settings: RunSettings) -> Code:
     """Raises what a start would, short of training or making a folder."""
     with user_code.afresh(), ExitStack() as stack:
-        build(stack, settings, Extras(), fresh=True)
+        return _built(stack, settings, Extras(), fresh=True).code
 
 
 def start(settings: RunSettings, folder: Path, numbered: bool, extras: Extras) -> Run:
     """The folder is made only once everything has been built, so a mistake leaves none."""
+    folder = folder.absolute()  # an environment may change the working folder
     if not numbered:
         run_folder.refuse_if_taken(folder)
     with ExitStack() as stack:
-        settings, driver = build(stack, settings, extras, fresh=True)
-        folder = run_folder.make(folder.absolute(), numbered)
-        stack.enter_context(run_folder.locked(folder))
-        run_folder.refuse_if_taken(folder)
-        return _train(stack, settings, driver, folder, None, extras)
+        built = _built(stack, settings, extras, fresh=True)
+        held = stack.enter_context(closing(HeldFolder(run_folder.make(folder, numbered))))
+        run_folder.refuse_if_taken(held.path)
+        return _train(stack, built, held, History(), None, extras)
 
 
 @contextmanager
@@ -74,61 +79,134 @@ def reopened(folder: Path) -> Iterator[State | None]:
         yield Checkpoints(folder).newest()
 
 
-def resume(
-    settings: RunSettings, folder: Path, checkpoint: State | None, changed: bool, extras: Extras
-) -> Run:
-    """Goes on with a reopened run. `changed` says whether its settings are other than they were."""
-    folder = folder.absolute()
+def finished(folder: Path, extras: Extras) -> Run:
     result = run_folder.read_result(folder)
-    if result["status"] == "finished":
-        run = Run(folder, result, result["eval_return"], extras.net)
-        if not changed:
-            say(f"This run has finished. To extend it, add {run.extension}.")
-            return run
-        if checkpoint is None:
-            raise UserError(
-                f"{folder} has finished, and its checkpoints are gone. To start another run from "
-                f"its weights, use `drl train init={run_folder.shell_word(folder)} ...`."
-            )
+    run = Run(folder, result, result["eval_return"], extras.net)
+    say(f"This run has finished. To extend it, add {run.extension}.")
+    return run
+
+
+def refuse_without_checkpoint(folder: Path, checkpoint: State | None) -> None:
+    if checkpoint is None and run_folder.has_saved(folder):
+        raise UserError(
+            f"{folder} cannot go on, as its checkpoints are gone. Put them back, or start another "
+            f"run from its weights with `drl train init={run_folder.shell_word(folder)} ...`."
+        )
+
+
+def resume(
+    settings: RunSettings,
+    held: HeldFolder,
+    checkpoint: State | None,
+    history: History,
+    changes: dict[str, tuple[Any, Any]],
+    extras: Extras,
+) -> Run:
+    """Goes on with a reopened run. `changes` has the settings that differ from the checkpoint's."""
+    refuse_without_checkpoint(held.path, checkpoint)
+    result = run_folder.read_result(held.path)
     if checkpoint and (best := result.get("best_eval_return")) is not None:
         # The best policy may have been saved after the checkpoint.
         had = checkpoint["record"]["best_return"]
         checkpoint["record"]["best_return"] = best if had is None else max(best, had)
     with ExitStack() as stack:
-        settings, driver = build(stack, settings, extras, fresh=checkpoint is None)
+        built = _built(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
-            restore(driver, checkpoint.pop("driver"))  # popped, or replay would be held twice
+            restore(built.driver, checkpoint.pop("driver"))
+            _note_changes(history, checkpoint, changes, built, "code" in result)
+        else:
+            history.changes = []
+        if checkpoint and "steps" not in result:  # its result is lost, so it may have finished
+            result = {"steps": checkpoint["steps"], "eval_return": None, "ended_by": None}
+        if "ended_by" in result:
+            kept = run_folder.shell_word(held / history.keep_finish(held.path, result).folder)
+            if not extras.quiet:
+                say(f"Its result, policies and curves so far are kept in {kept}.")
         if not extras.quiet:
-            where = f"Resuming at step {driver.steps:,}."
+            where = f"Resuming at step {built.driver.steps:,}."
             say(where if checkpoint else "No checkpoint yet: starting over.")
-        return _train(stack, settings, driver, folder, checkpoint, extras)
+        return _train(stack, built, held, history, checkpoint, extras)
+
+
+class _Built(NamedTuple):
+    settings: RunSettings
+    """With every `auto` decided."""
+    driver: Driver
+    code: Code
+
+
+def _built(stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool) -> _Built:
+    written, objects = settings.as_written(), (extras.env, extras.net)
+    trust.remember(written)
+    if named_code(written):
+        user_code.search(settings.env.import_path)
+    Code.running(
+        written, objects
+    )  # now, so that workers get the same text of what is imported late
+    settings, driver = build(stack, settings, extras, fresh)
+    return _Built(settings, driver, Code.running(written, objects))
+
+
+def _note_changes(
+    history: History,
+    checkpoint: State,
+    changes: dict[str, tuple[Any, Any]],
+    built: _Built,
+    knew_its_code: bool,
+) -> None:
+    step, saved = checkpoint["steps"], run_folder.flattened(checkpoint["settings"])
+    decided = run_folder.flattened(built.settings.as_written())
+    history.go_back_to(step, saved)
+    # Building may change the precision too, on a processor that lacks it.
+    was = {"precision": saved["precision"]} | {key: pair[0] for key, pair in changes.items()}
+    pairs = {key: (value, decided.get(key)) for key, value in was.items()}
+    if knew_its_code or history.folder:
+        pairs["code"] = history.code, built.code.hash
+    history.changes += [
+        Change(step=step, key=key, was=old, now=new)
+        for key, (old, new) in pairs.items()
+        if old != new
+    ]
 
 
 def _train(
     stack: ExitStack,
-    settings: RunSettings,
-    driver: Driver,
-    folder: Path,
+    built: _Built,
+    held: HeldFolder,
+    history: History,
     state: State | None,
     extras: Extras,
 ) -> Run:
-    written = settings.as_written()
+    settings, driver, written = built.settings, built.driver, built.settings.as_written()
     stop = stack.enter_context(stop_requests())
-    run_folder.write_config(folder, written)
+
+    def describe(folder: Path) -> None:
+        run_folder.write_config(folder, written)
+        history.write(folder, built.code)
+
+    def furnish(folder: Path) -> None:
+        describe(folder)
+        events.move_to(folder)
+
+    describe(held.path)
     if not extras.quiet:
-        say(_headline(settings, folder))
-    events = stack.enter_context(closing(EventWriter(folder, written, state and state["events"])))
+        say(_headline(settings, held.path))
+        held.furnish = furnish  # a sweep's member is taken out of it by deleting its folder
+    events = stack.enter_context(
+        closing(EventWriter(held.path, written, state and state["events"]))
+    )
     display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
     stack.callback(display.close)
     record = Record(**state["record"]) if state else Record()
-    loop = Loop(settings, driver, folder, events, display, stop, record, extras.prune)
+    loop = Loop(settings, driver, cast(Path, held), events, display, stop, record, extras.prune)
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}
         result |= {"eval_return_std": None, **loop.findings()}
+        result |= history.as_result()
         result |= {"wall_seconds": loop.seconds, **more}
         result |= {"steps_per_second": driver.steps / loop.seconds, "versions": _versions()}
-        run_folder.write_result(folder, result)
+        run_folder.write_result(held.path, result)
         return result
 
     report("running")
@@ -145,8 +223,12 @@ def _train(
                 report("interrupted")
             else:
                 report("failed", error=f"{type(error).__name__}: {error}")
-        if stopped and not isinstance(error, Interrupted):
-            raise Interrupted(folder, stop.signal_number or signal.SIGINT, saved=False) from error
+        if isinstance(error, Interrupted):
+            raise Interrupted(held.path, error.signal_number, error.saved) from None
+        if stopped:
+            raise Interrupted(
+                held.path, stop.signal_number or signal.SIGINT, saved=False
+            ) from error
         raise
     for key in settings.log.info if driver.steps > first_step else ():
         if f"info/{key}_per_step" not in events.tags:
@@ -159,7 +241,7 @@ def _train(
         ended_by=ended_by,
     )
     net = own_network(settings.net.module, extras.net)
-    return Run(folder, result, result["eval_return"], net)
+    return Run(held.path, result, result["eval_return"], net)
 
 
 def _headline(settings: RunSettings, folder: Path) -> str:

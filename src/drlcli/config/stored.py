@@ -1,0 +1,146 @@
+"""Settings that come from a run's folder: followed to where the project is now, and trusted."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from drlcli.base import user_code
+from drlcli.base.errors import UserError, say
+from drlcli.base.fields import absolute_path
+from drlcli.config import moving
+from drlcli.config.moving import Move
+from drlcli.config.overrides import Override
+from drlcli.config.settings_tree import Tree, overridden, run_settings
+from drlcli.training import folder as run_folder
+from drlcli.training import trust
+from drlcli.training.code import Code
+from drlcli.training.history import History
+from drlcli.training.naming import group, named_code
+from drlcli.training.settings import RunSettings
+from drlcli.training.trust import IMPORT_PATH
+
+TRUST = "trust"
+_DEEPEST_MEMBER = 3
+"""A search keeps its runs in `fresh/NAME/seed=N`."""
+
+
+class Stored(NamedTuple):
+    tree: Tree
+    """Without what was typed."""
+    move: Move
+
+
+def split_trust(typed: Sequence[Override]) -> tuple[bool, list[Override]]:
+    """What trust= says, and the rest."""
+    trusted = dict(typed).get(TRUST, False)
+    if not isinstance(trusted, bool):
+        raise UserError(f"trust={trusted}: should be true or false.")
+    return trusted, [each for each in typed if each.key != TRUST]
+
+
+def vetted(tree: Tree, folder: Path, typed: Sequence[Override], trusted: bool) -> Stored:
+    """Settings that were read in `folder`, once it is safe to lay `typed` over them and go on."""
+    folder = run_folder.absolute(folder)
+    given = {"env.id" if key == "env" else key: value for key, value in typed}
+    holder, history = _history_for(folder)
+    if IMPORT_PATH in given:
+        move = moving.into(moving.project_of(tree), Path(absolute_path(given[IMPORT_PATH])))
+    else:
+        move = moving.detect(tree, history, holder)
+    followed = moving.moved(tree, move)
+
+    # The user's own code is still theirs in the place that they have taken it to.
+    before, follows = trust.claims(tree), IMPORT_PATH in given or history.is_own
+    needed = {
+        key: claim
+        for key, claim in trust.claims(followed).items()
+        if claim.setting not in given and not (follows and before[key].known)
+    }
+    from_the_run = {each.setting for each in named_code(tree).values()} - given.keys()
+    if not from_the_run:
+        needed.clear()
+    trust.require(needed.values(), folder, trusted)
+
+    # Code that was typed must not find its imports in a folder that a stranger has chosen.
+    typed_code = named_code(overridden({"algo": {}}, [Override(*each) for each in given.items()]))
+    folder_is_known = trust.Claim(IMPORT_PATH, str(moving.project_of(tree))).known
+    if typed_code and not from_the_run and not (folder_is_known and (follows or followed == tree)):
+        group(followed, "env")["import_path"] = str(Path.cwd())
+    return Stored(followed, move)
+
+
+def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings:
+    """A run's settings, as they were decided then, with `typed` laid over them."""
+    return opened(folder, typed)[0]
+
+
+def opened(folder: Path, typed: Sequence[Override]) -> tuple[RunSettings, History]:
+    """With the run's history, whose files are named where they are now."""
+    trusted, typed = split_trust(typed)
+    typed = [Override("env.id" if key == "env" else key, value) for key, value in typed]
+    for key, _ in typed:
+        if key in ("algo", "net", "preset"):
+            raise cannot_change(key, folder)
+    stored = vetted(run_folder.read_config(folder), folder, typed, trusted)
+    typed = [Override(k, absolute_path(v) if k == IMPORT_PATH else v) for k, v in typed]
+    tree, history = overridden(stored.tree, typed), History.read(folder)
+    history.files = {stored.move(path): copy for path, copy in history.files.items()}
+    if named_code(tree):
+        user_code.search(moving.project_of(tree))
+    return run_settings(tree), history
+
+
+def settings_to_score(path: Path, typed: Sequence[Override]) -> RunSettings:
+    """The settings for a run's folder or one of its policies. Says which files have changed."""
+    folder = run_folder.run_of(path)
+    settings, history = opened(folder, typed)
+    if not {"env", "env.id", "net.module"} & dict(typed).keys():
+        say_edits(folder, history)
+    return settings
+
+
+def network_of(path: Path, net: dict[str, Any], trusted: bool) -> str | None:
+    """The module that a policy's `net` settings name, ready to be loaded."""
+    folder, tree = run_folder.run_of(path), {"net": net}
+    if named_code(tree) and (folder / run_folder.CONFIG).is_file():
+        written = run_folder.read_config(folder)
+        tree["env"] = {"import_path": str(moving.project_of(written))}
+        module = group(written, "net").get("module")
+        if moving.is_same_elsewhere("net.module", net["module"], module):  # since it was saved
+            tree["net"] = net | {"module": module}
+    tree = vetted(tree, folder, (), trusted).tree
+    if "env" in tree:
+        user_code.search(moving.project_of(tree))
+    found: str | None = tree["net"]["module"]
+    return found
+
+
+def edited_files(folder: Path, history: History) -> list[Path]:
+    then = Code.read({path: folder / copy for path, copy in history.files.items()})
+    now = Code.read({path: path for path in history.files})
+    if now.hash == history.code:
+        return []
+    return [path for path in history.files if then.sources.get(path) != now.sources.get(path)]
+
+
+def say_edits(folder: Path, history: History, outcome: str = "Today's code is used.") -> None:
+    if edited := edited_files(folder, history):
+        copy = run_folder.shell_word(folder / run_folder.CODE / str(history.code))
+        names = ", ".join(map(run_folder.shell_word, edited))
+        say(f"Changed since this was trained: {names}. {outcome} What it ran is in {copy}.")
+
+
+def cannot_change(key: str, folder: Path) -> UserError:
+    return UserError(
+        f"{key} cannot change in the middle of a run. To start another run from this one's "
+        f"weights, use `drl train init={run_folder.shell_word(folder)} ...`."
+    )
+
+
+def _history_for(folder: Path) -> tuple[Path, History]:
+    """A sweep's member that has not started has only the sweep's."""
+    if not (folder / run_folder.HISTORY).exists():
+        for sweep in folder.parents[:_DEEPEST_MEMBER]:
+            if (sweep / run_folder.SWEEP).exists():
+                return sweep, History.read(sweep)
+    return folder, History.read(folder)
