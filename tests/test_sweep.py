@@ -137,8 +137,7 @@ def test_a_stopped_sweep_resumes_to_the_same_weights(number):
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         said = process.stderr.read()  # which ends only once the worker has gone too
         process.wait()
-    stopped = "running" if number == signal.SIGKILL else "interrupted"
-    assert statuses() == {"live": "finished", "dawdle": stopped, "wait": "pending"}
+    assert statuses() == {"live": "finished", "dawdle": "interrupted", "wait": "pending"}
     if number != signal.SIGKILL:
         assert process.returncode == 128 + number
         assert "drl resume sweep" in said
