@@ -4,7 +4,8 @@ algo:
   optimizer: sgd
   max_grad_norm: null
   rewards: raw
-  lr: 1e-3
+  gamma: 0.95
+  lr: [1e-2, 0]
   gae_lambda: 1.0
   normalize_advantages: false
   alpha: ${.lr}
@@ -13,3 +14,4 @@ env:
   num_envs: 16
 net:
   normalize_obs: false
+total_steps: 100_000

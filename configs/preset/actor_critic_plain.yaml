@@ -4,8 +4,9 @@ algo:
   optimizer: sgd
   max_grad_norm: null
   rewards: raw
-  lr: 1e-3
-  beta: 1e-4
+  gamma: 0.9
+  lr: [1e-2, 0]
+  beta: [3e-4, 0]
   form: sampled
   weight: q
   rollout_steps: 1
@@ -14,3 +15,4 @@ env:
   num_envs: 1
 net:
   normalize_obs: false
+total_steps: 50_000

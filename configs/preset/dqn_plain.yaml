@@ -4,7 +4,8 @@ algo:
   optimizer: sgd
   max_grad_norm: null
   rewards: raw
-  lr: 1e-3
+  gamma: 0.8  # with nothing to steady it, Q diverges where it looks much further ahead
+  lr: [6e-3, 0]
   replay: false
   target_network: none
   train_every: 1
@@ -17,3 +18,4 @@ env:
   num_envs: 1
 net:
   normalize_obs: false
+total_steps: 60_000
