@@ -49,9 +49,6 @@ class PPOSettings(RolloutSettings):
     value_coef: NonNegative
     """Weight of the value loss ½δ². It matters where the networks share layers."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return super().planned_updates(total_steps, envs) * self.epochs * self.minibatches
-
     def update_rows(self, envs: int) -> int:
         return math.ceil(super().update_rows(envs) / self.minibatches)
 

@@ -25,9 +25,6 @@ class ReinforceSettings(PolicyGradientSettings):
     baseline: Literal["none", "mean", "value"]
     """Subtracted from that weight: nothing, its mean over the other episodes, or a learned V(s)."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return 0  # they are few, and their size varies, so compiling would not pay
-
 
 class Credited[Array](NamedTuple):
     obs: Array

@@ -45,12 +45,8 @@ class AlgoSettings(Settings):
     noise_hold: Annotated[Number, Field(ge=1)]
     """Mean steps for which exploration noise is kept. Above 1 it is correlated in time."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        """About how many gradient steps the run will take: `compile=auto` decides by it."""
-        raise NotImplementedError
-
     def update_rows(self, envs: int) -> int:
-        """About how many steps each of them learns from. `threads=auto` decides by it too."""
+        """About how many steps each update learns from: `threads=auto` decides by it."""
         return 1
 
     def dial_values(self) -> dict[str, object]:
@@ -70,9 +66,6 @@ class PolicyGradientSettings(AlgoSettings):
 class RolloutSettings(PolicyGradientSettings):
     rollout_steps: Count
     """Steps of each environment from one update to the next."""
-
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return total_steps // (self.rollout_steps * envs)
 
     def update_rows(self, envs: int) -> int:
         return self.rollout_steps * envs

@@ -9,6 +9,7 @@ from pydantic import Field
 from drlcli.base.errors import diverged
 from drlcli.base.fields import Count, Fraction, Settings, Whole
 from drlcli.base.memory import require_memory
+from drlcli.base.on_disk import fill_from
 from drlcli.base.seeds import streams
 from drlcli.experience import ring
 from drlcli.experience.collector import Collector
@@ -35,8 +36,8 @@ class ReplaySettings(Settings):
     n_step: Annotated[Count, Field(le=10_000)]
     """Rewards in a target, before it bootstraps."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return max(total_steps - self.learning_starts, 0) // self.train_every * self.gradient_steps
+    def updates_due(self, steps: int) -> int:
+        return max(steps - self.learning_starts, 0) // self.train_every * self.gradient_steps
 
 
 class Latest:
@@ -98,9 +99,9 @@ class Replay:
         settings, priorities, before = self._settings, self._priorities, self._collector.steps
         explore = AT_RANDOM if before < settings.learning_starts else self._explore(progress)
         ring.add(self._ring, self._collector.collect(self._steps, explore), self._added)
-        owed = settings.planned_updates
+        due = settings.updates_due(before + len(self._added)) - settings.updates_due(before)
         correction = priorities.correction(progress) if priorities else 0.0
-        for _ in range(owed(before + len(self._added), 1) - owed(before, 1)):
+        for _ in range(due):
             ring.draw(self._ring, self._stream, self._drawn, correction, self._batch.weight)
             ring.read(self._ring, self._drawn, settings.n_step, settings.gamma, self._batch)
             if self._collector.rewards:
@@ -148,7 +149,7 @@ def _export_ring(stored: Ring) -> dict[str, Any]:
 
 def _restore_ring(stored: Ring, state: dict[str, Any]) -> None:
     for name, array in stored._asdict().items():
-        array[: len(state[name])] = state[name]
+        fill_from(state[name], array)
 
 
 def _allocate(collector: Collector, size: int, rows: int, prioritized: bool) -> tuple[Ring, Batch]:
