@@ -5,7 +5,6 @@ python benchmarks/two_ranks.py
 Two runs that share nothing, each with half of the work, show the most that the machine allows.
 """
 
-import os
 import statistics
 import sys
 import tempfile
@@ -14,11 +13,14 @@ from pathlib import Path
 
 from common import DRL, output_of, print_header, print_row, result_of
 
+from drlcli.base.ranks import ON_ONE_MACHINE
+
 SETTINGS = """train algo=ppo env=HalfCheetah preset=none total_steps=245760 env.num_envs=16
     algo.rollout_steps=256 algo.epochs=4 algo.minibatches=4 env.workers=0 threads=1 compile=true
     eval.episodes=0 eval.final_episodes=0"""
 HALF = "env.num_envs=8", "total_steps=122880"
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
+VARIABLE, _, *OPTIONS = ON_ONE_MACHINE.split()
+TORCHRUN = ["env", VARIABLE, sys.executable, "-m", "torch.distributed.run", *OPTIONS]
 TURNS = 9
 
 
@@ -39,7 +41,6 @@ def turn():
 
 
 def main():
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     _, *turns = (turn() for _ in range(1 + TURNS))  # the first may compile
     print_header("", "steps/s", "ratio", "range")
     alone = [rates["one process"] for rates in turns]

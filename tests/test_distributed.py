@@ -1,47 +1,47 @@
-"""Runs over two ranks. They are started as torchrun starts them, but with a store on loopback."""
+"""Runs over two ranks. They are started as torchrun starts them on one machine."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch.distributed as dist
+import torch
 from stopping import checkpoints, result
 from support import curves, same_weights, small, train, weights
+from troubled_envs import Walk, named
 
 import drlcli
 from drlcli.base.errors import UserError
+from drlcli.base.ranks import ON_ONE_MACHINE, _packed, _unpacked
+from drlcli.base.watchdog import _descendants
 from drlcli.nets.compiling import has_compiler
 
 
 @contextmanager
 def two_ranks(*arguments):
-    listener = socket.create_server(("127.0.0.1", 0))
-    port = listener.getsockname()[1]
-    store = dist.TCPStore(
-        "127.0.0.1",
-        port,
-        is_master=True,
-        wait_for_workers=False,
-        master_listen_fd=listener.detach(),
-    )
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
     shared = os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(store.port),
+        "MASTER_PORT": str(port),
         "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
         "TORCHELASTIC_RUN_ID": "test",
-        "TORCHELASTIC_USE_AGENT_STORE": "True",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
     command = [sys.executable, "-m", "drlcli", *arguments]
     ranks = [
-        subprocess.Popen(command, env=shared | {"RANK": rank}, stderr=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            command,
+            env=shared | {"RANK": rank, "LOCAL_RANK": rank},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
         for rank in "01"
     ]
     try:
@@ -115,3 +115,37 @@ def test_a_mistake_is_told_once_and_no_rank_is_left_waiting():
         codes, said = ended(ranks)
     assert codes == [2, 0]
     assert said.count("use ppo") == 1
+
+
+def listening_addresses(root):
+    """Of this process and its descendants, in the kernel's hexadecimal."""
+    sockets = set()
+    for pid in (root, *_descendants(root)):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                sockets.add(descriptor.readlink().name)
+    tables = (path.read_text() for path in Path("/proc/net").glob("tcp*"))
+    rows = (line.split() for table in tables for line in table.splitlines()[1:])
+    return {r[1].partition(":")[0] for r in rows if r[3] == "0A" and f"socket:[{r[9]}]" in sockets}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sockets are found in /proc")
+def test_torchrun_as_documented_keeps_to_loopback_and_saves_when_stopped():
+    variable, _, *options = ON_ONE_MACHINE.split()
+    command = ["env", variable, sys.executable, "-m", "torch.distributed.run", *options]
+    command += ["--nproc-per-node", "2", "-m", "drlcli", "train"]
+    settings = f"env={named(Walk)}", "total_steps=1e9", "checkpoint.every_steps=256"
+    with subprocess.Popen([*command, *small("ppo", *settings, "hydra.run.dir=two")]) as torchrun:
+        try:
+            wait_for_a_checkpoint([torchrun])
+            assert listening_addresses(torchrun.pid) == {"0100007F"}
+        finally:
+            torchrun.terminate()
+    assert result("two")["status"] == "interrupted"
+
+
+def test_messages_are_arrays_and_json_and_nothing_else():
+    tree = {"a": [np.arange(6).reshape(2, 3).T, np.zeros((0, 2)), np.array(True)], "b": "x\n"}
+    np.testing.assert_equal(_unpacked(_packed(tree)), tree)
+    with pytest.raises(ValueError):
+        _unpacked(torch.tensor(list(pickle.dumps(tree)), dtype=torch.uint8))

@@ -1,7 +1,9 @@
 """Machines that are busy, limited, or lack something."""
 
+import errno
 import os
 import resource
+import tempfile
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +13,8 @@ from support import small, train
 
 import drlcli
 from drlcli import UserError
-from drlcli.base import limits
+from drlcli.base import kernels, limits
+from drlcli.base.cache import cache_dir
 from drlcli.base.memory import require_memory
 from drlcli.base.processes import usable_cores
 from drlcli.training import runtime
@@ -129,3 +132,48 @@ def test_a_bf16_run_goes_on_in_fp32_where_the_processor_lacks_it(monkeypatch, ca
     assert drlcli.resume(folder).result["steps"] == 256
     assert read_config(folder)["precision"] == "fp32"
     assert "bf16 -> fp32" in capsys.readouterr().err
+
+
+@pytest.fixture
+def no_home(tmp_path, monkeypatch):
+    (tmp_path / "home").touch()  # nobody can make a folder in a file, not even root
+    monkeypatch.setenv("DRL_CACHE_DIR", str(tmp_path / "home" / "cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path / f"drl-{os.getuid()}"
+
+
+def test_without_a_home_the_cache_is_a_private_temporary_folder(no_home):
+    assert cache_dir("kernels") == cache_dir("kernels") == no_home / "kernels"
+    assert no_home.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_temporary_folder_that_others_can_write_is_no_cache(no_home):
+    no_home.mkdir()
+    no_home.chmod(0o777)
+    assert cache_dir("kernels").is_dir()
+    assert not any(no_home.iterdir())
+
+
+def doubled(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize("kind", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_kernel_is_compiled_again(tmp_path, monkeypatch, kind, kept):
+    monkeypatch.setattr(kernels, "_kernel_cache", lambda: str(tmp_path))
+    assert kernels.kernel(doubled)(2) == 4
+    (file,) = tmp_path.rglob(f"*.{kind}")
+    os.truncate(file, int(kept * file.stat().st_size))
+    for hits in (0, 1):
+        again = kernels.kernel(doubled)
+        assert again(3) == 6
+        assert again.stats.cache_hits.total() == hits
+
+
+def test_a_run_needs_no_chmod(monkeypatch):
+    def unsupported(*_, **__):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    monkeypatch.setattr(os, "chmod", unsupported)
+    assert drlcli.load(train("ppo")).act([0.0] * 4) in (0, 1)

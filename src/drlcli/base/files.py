@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from drlcli.base.errors import UserError
@@ -21,7 +21,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         scratch.mkdir(exist_ok=True)
         yield partial
-        partial.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
+        with suppress(OSError):  # some file systems have no permissions
+            partial.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
         _sync(partial)
         partial.replace(path)
         _sync(path.parent)

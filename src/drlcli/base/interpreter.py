@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import importlib
+import io
 import os
 import platform
 import re
@@ -24,6 +25,15 @@ def import_for_good(name: str) -> ModuleType:
         gc.enable()
         with suppress(OSError):
             _own_libraries.update(_native_libraries())
+
+
+def flush_open_files() -> None:
+    """Python can lose what an unclosed file holds, if the collector is what comes to close it."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):  # it is closed
+                if each.seekable():  # a pipe might never be read
+                    each.flush()
 
 
 def skip_unloading() -> None:

@@ -1,16 +1,25 @@
 """The processes of a distributed run. Outside one, each function here leaves things as they are."""
 
+import json
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 import torch.distributed as dist
 
-from drlcli.base.errors import UserError
+from drlcli.base.errors import UserError, say
+
+_ARRAY, _LOOPBACK = "$array", "127.0.0.1"
+
+ON_ONE_MACHINE = (
+    "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 torchrun --rdzv-backend c10d --rdzv-conf store_type=file"
+)
 
 index, count = 0, 1
 """This process's rank, and how many there are."""
@@ -25,11 +34,29 @@ def join() -> None:
     global index, count, _gradient_group
     if sys.platform == "linux":
         _share_cores_with_gloo()
-    dist.init_process_group("gloo")
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    store = _on_loopback(rank, size) if os.environ.get("LOCAL_WORLD_SIZE") == str(size) else None
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     index, count = dist.get_rank(), dist.get_world_size()
     group = dist.new_group()
     assert isinstance(group, dist.ProcessGroup)  # every rank is a member
     _gradient_group = group.group_name
+
+
+def _on_loopback(rank: int, size: int) -> dist.Store | None:
+    """Ranks on one machine listen to no other. Returns their store, if torchrun has none."""
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        if not rank:
+            say(
+                "torchrun itself is listening on every network interface. On one machine, use:\n"
+                f"  {ON_ONE_MACHINE} --nproc-per-node {size} -m drlcli ..."
+            )
+        return None
+    port = int(os.environ["MASTER_PORT"])
+    # Left to itself, the store listens on every interface, whatever address it is given.
+    listener = None if rank else socket.create_server((_LOOPBACK, port)).detach()
+    return dist.TCPStore(_LOOPBACK, port, size, is_master=not rank, master_listen_fd=listener)
 
 
 def _share_cores_with_gloo() -> None:
@@ -84,12 +111,42 @@ def own_part(rows: np.ndarray) -> np.ndarray:
 
 
 def from_leader(message: Any = None) -> Any:
-    box = [message]
-    dist.broadcast_object_list(box, 0)
-    return box[0]
+    """Messages are trees of JSON values and arrays. Nothing that arrives is unpickled."""
+    packed = None if index else _packed(message)
+    size = torch.tensor(0 if packed is None else len(packed))
+    dist.broadcast(size, 0)
+    packed = torch.empty(int(size), dtype=torch.uint8) if packed is None else packed
+    dist.broadcast(packed, 0)
+    return _unpacked(packed) if index else message
 
 
 def to_leader(message: Any) -> list[Any]:
-    messages: list[Any] = [None] * count
-    dist.gather_object(message, None if index else messages, 0)
+    """Rank 0 gets every rank's, in order."""
+    messages = [message]
+    if index:
+        packed = _packed(message)
+        dist.send(torch.tensor(len(packed)), 0)
+        dist.send(packed, 0)
+    for rank in () if index else range(1, count):
+        dist.recv(size := torch.tensor(0), rank)
+        dist.recv(packed := torch.empty(int(size), dtype=torch.uint8), rank)
+        messages.append(_unpacked(packed))
     return messages
+
+
+def _packed(message: Any) -> torch.Tensor:
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        arrays[name := str(len(arrays))] = np.asarray(array, order="C")
+        return {_ARRAY: name}
+
+    text = json.dumps(message, default=set_aside).encode()
+    whole = text + b"\n" + (safetensors.numpy.save(arrays) if arrays else b"")
+    return torch.frombuffer(bytearray(whole), dtype=torch.uint8)
+
+
+def _unpacked(packed: torch.Tensor) -> Any:
+    text, _, rest = packed.numpy().tobytes().partition(b"\n")
+    arrays = safetensors.numpy.load(rest) if rest else {}
+    return json.loads(text, object_hook=lambda n: arrays[n[_ARRAY]] if _ARRAY in n else n)

@@ -10,7 +10,7 @@ import traceback
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from drlcli.base import signals, user_code
+from drlcli.base import interpreter, signals, user_code
 from drlcli.base.errors import UserError
 from drlcli.base.watchdog import kill_with_descendants
 
@@ -66,6 +66,7 @@ def serve(calls_fd: int, answers_fd: int, lifeline_fd: int) -> None:
         server.closing = True
         if hasattr(server.served, "close"):
             server.served.close()
+        interpreter.flush_open_files()
 
 
 class _Server:

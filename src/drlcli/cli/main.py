@@ -80,11 +80,12 @@ def _only_follows(name: str, arguments: Sequence[str]) -> bool:
     if name not in ("train", "resume") or {"-m", "--multirun"} & set(arguments):
         raise UserError("torchrun is for one run, of `train` or `resume`. Run this without it.")
     from drlcli.base import ranks
+    from drlcli.config.following import recipe_from
     from drlcli.training.distributed import follow
 
     ranks.join()
     if ranks.index:
-        follow()
+        follow(recipe_from)
     return ranks.index > 0
 
 
@@ -107,6 +108,8 @@ def console() -> None:
         if not _drop_unread_output():
             raise
         status = 1
+    finally:
+        interpreter.flush_open_files()
     interpreter.skip_unloading()
     sys.exit(status)
 

@@ -5,18 +5,19 @@ shared where they are worked out (`base/ranks.py`), so all ranks hold the same w
 the loop and owns the folder. The others do as it says, and write nothing.
 """
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
-import cloudpickle
 import torch
 
 from drlcli.base import ranks, signals
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
+from drlcli.envs.batch import Spaces
 from drlcli.training import runtime
 from drlcli.training.learner import Learner, Recipe
-from drlcli.training.reports import Tally
+from drlcli.training.reports import Report, Tally
 from drlcli.training.settings import RunSettings
 
 
@@ -57,25 +58,30 @@ class _Rank:
         restore_state(self.learner, states[ranks.index])
 
 
-def follow() -> None:
+_CALLS = {name: method for name, method in vars(_Rank).items() if not name.startswith("_")}
+
+
+def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
     """What every rank but the first does, until that one ends."""
     signals.leave_to_parent()
     runtime.keep_freed_memory()
     with suppress(ranks.RankLost), ranks.minding_losses():
-        recipe = cloudpickle.loads(ranks.from_leader())
-        torch.set_num_threads(recipe.settings.threads)
+        written, spaces = ranks.from_leader()
+        recipe = recipe_from(written)
+        recipe.task.spaces = Spaces.from_json(spaces)  # its own trial may have seen other data
+        torch.set_num_threads(int(recipe.settings.threads))
         rank = _Rank(recipe)
         with closing(rank.learner):
             while True:
                 method, arguments = ranks.from_leader()
-                getattr(rank, method)(*arguments)
+                _CALLS[method](rank, *arguments)
 
 
 class Leader:
     def __init__(self, recipe: Recipe) -> None:
-        theirs = recipe._replace(settings=recipe.settings.model_copy(update={"init": None}))
+        theirs = recipe.settings.as_written() | {"init": None}
         with ranks.minding_losses():
-            ranks.from_leader(cloudpickle.dumps(theirs))
+            ranks.from_leader([theirs, recipe.task.spaces.to_json()])
         self._rank = _Rank(recipe)
         self.agent = self._rank.learner.agent
         self._all("adopt", export_state(self.agent))
@@ -93,7 +99,7 @@ class Leader:
     def drain(self) -> dict[str, float]:
         tally = Tally()
         for report in self._all("report"):
-            tally.add(report)
+            tally.add(Report(*report))
         return tally.drain()
 
     def export_state(self) -> dict[str, Any]:
