@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors import SafetensorError
 from stopping import checkpoints, result
 from support import curves, same_weights, small, train, weights
 from troubled_envs import Walk, named
@@ -21,7 +22,6 @@ import drlcli
 from drlcli.base.errors import UserError
 from drlcli.base.ranks import ON_ONE_MACHINE, _packed, _unpacked
 from drlcli.base.watchdog import _descendants
-from drlcli.nets.compiling import has_compiler
 
 
 @contextmanager
@@ -69,14 +69,11 @@ def wait_for_a_checkpoint(ranks):
         time.sleep(0.02)
 
 
-needs_compiler = pytest.mark.skipif(not has_compiler(), reason="there is no C++ compiler")
-
-
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
         ("ppo_kl", ["env=Pendulum", "env.backend=gymnasium", "algo.minibatches=1"]),
-        pytest.param("a2c", ["env=CartPole", "compile=true"], marks=needs_compiler),
+        ("a2c", ["env=CartPole", "compile=true"]),
     ],
 )
 def test_two_ranks_learn_what_one_process_does_from_the_joined_batch(algo, settings):
@@ -147,5 +144,5 @@ def test_torchrun_as_documented_keeps_to_loopback_and_saves_when_stopped():
 def test_messages_are_arrays_and_json_and_nothing_else():
     tree = {"a": [np.arange(6).reshape(2, 3).T, np.zeros((0, 2)), np.array(True)], "b": "x\n"}
     np.testing.assert_equal(_unpacked(_packed(tree)), tree)
-    with pytest.raises(ValueError):
-        _unpacked(torch.tensor(list(pickle.dumps(tree)), dtype=torch.uint8))
+    with pytest.raises((ValueError, SafetensorError)):
+        _unpacked(torch.tensor(list(pickle.dumps({"a": 1})), dtype=torch.uint8))

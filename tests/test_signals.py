@@ -85,7 +85,7 @@ def test_a_second_signal_stops_at_once_and_shows_where(monkeypatch, capfd, secon
 def test_a_child_that_ctrl_c_also_ended_is_not_reported_as_a_failure(monkeypatch):
     def advance(*_):
         signal.raise_signal(signal.SIGINT)
-        raise subprocess.CalledProcessError(-signal.SIGINT, "g++")
+        raise subprocess.CalledProcessError(-signal.SIGINT, "simulator")
 
     monkeypatch.setattr("drlcli.training.learner.Learner.advance", advance)
     before = signal.getsignal(signal.SIGINT)

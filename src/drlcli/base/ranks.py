@@ -24,23 +24,16 @@ ON_ONE_MACHINE = (
 index, count = 0, 1
 """This process's rank, and how many there are."""
 
-_gradient_group = ""
-"""Gradients travel apart from all else. gloo's threads need the GIL to let go of a tensor from
-Python, and a compiled update holds the GIL while it waits for them."""
-
 
 def join() -> None:
     """Joins the ranks that `torchrun` has started."""
-    global index, count, _gradient_group
+    global index, count
     if sys.platform == "linux":
         _share_cores_with_gloo()
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = _on_loopback(rank, size) if os.environ.get("LOCAL_WORLD_SIZE") == str(size) else None
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     index, count = dist.get_rank(), dist.get_world_size()
-    group = dist.new_group()
-    assert isinstance(group, dist.ProcessGroup)  # every rank is a member
-    _gradient_group = group.group_name
 
 
 def _on_loopback(rank: int, size: int) -> dist.Store | None:
@@ -82,16 +75,16 @@ def minding_losses() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        # A compiled update does not pass on what gloo said.
-        if any(sign in str(error) for sign in ("gloo", "Connection", "API call failed")):
+        if any(sign in str(error) for sign in ("gloo", "Connection")):
             raise RankLost from error
         raise
 
 
 def averaged(values: torch.Tensor) -> torch.Tensor:
     """The mean over the ranks, by operations that compile with an update."""
-    collectives = torch.ops._c10d_functional
-    total = collectives.wait_tensor(collectives.all_reduce(values, "sum", _gradient_group))
+    assert dist.group.WORLD
+    group, collectives = dist.group.WORLD.group_name, torch.ops._c10d_functional
+    total = collectives.wait_tensor(collectives.all_reduce(values, "sum", group))
     return torch.div(total, count)
 
 
