@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from drlcli.sweeps.pool import Done, Pool
+
 GAME = """
 import gymnasium
 {top}
@@ -30,3 +32,12 @@ def game(pay="config.PAY", top="import config", in_step="pass"):
 
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def without_workers(monkeypatch):
+    """A pool's jobs run in this process, which saves seconds on each command."""
+
+    def run(self, jobs, on_wait=None):
+        return (Done(job, job(), None) for job in jobs)
+
+    monkeypatch.setattr(Pool, "run", run)

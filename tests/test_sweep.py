@@ -13,6 +13,7 @@ from support import curves, drl, same_weights, small, train
 from drlcli.cli.main import main
 from drlcli.sweeps import members as sweep_members
 from drlcli.sweeps.members import name_for
+from drlcli.training.code import Code
 from drlcli.training.folder import locked, read_config, read_result
 
 FATED = """
@@ -224,7 +225,7 @@ def test_a_sweep_stopped_while_it_is_laid_out_resumes_with_its_launcher(words, m
 
     with monkeypatch.context() as patch:
         patch.setattr(sweep_members, "write_member", until_the_second)
-        patch.setattr("drlcli.sweeps.planning.try_out", lambda *_: None)
+        patch.setattr("drlcli.sweeps.planning.try_out", lambda *_: Code({}))
         assert main(arguments("seed=0,1,2", *words)) == 130
     assert "drl resume sweep" in capfd.readouterr().err
     assert statuses() == {"0": "pending"}

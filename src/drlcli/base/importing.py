@@ -15,6 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from drlcli.base.errors import UserError
+from drlcli.base.interpreter import flush_open_files
 
 _OURS = ("drlcli", "hydra_plugins")
 _NOT_OWN = (f"{sysconfig.get_path('stdlib')}/", f"{Path(__file__).parents[1]}/")
@@ -71,6 +72,8 @@ class Importer:
         # Native code may refuse to be loaded twice, so a package that has some stays.
         self._names -= {_top(name) for name, each in loaded.items() if _is_native(each)}
         self._put_away = {name: sys.modules.pop(name) for name in loaded if self._has(name)}
+        if self._put_away:  # the collector may close their files without writing the buffers
+            flush_open_files()
         registry = _registry()
         ids = [key for key, spec in registry.items() if self._has(_module_of(spec.entry_point))]
         self._registered = {key: registry.pop(key) for key in ids}

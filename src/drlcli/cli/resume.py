@@ -5,6 +5,10 @@ finish the runs that are unfinished.
 
 total_steps= extends a run, a finished one too. You may also change eval.*, stop.*, log.*,
 checkpoint.*, env.workers, device, compile, precision, threads, and real-valued algo.* settings.
+
+  env.import_path=DIR  where the project now lies, if it has moved without the run
+  code=today           a sweep goes on with today's files, not those that it began with
+  trust=true           run the code that a stranger's run names
 """
 
 from collections.abc import Sequence

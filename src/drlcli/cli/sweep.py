@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from drlcli.base import user_code
 from drlcli.base.errors import say
 from drlcli.config import overrides
 from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
-from drlcli.sweeps import members, planning, report
+from drlcli.config.moving import project_of
+from drlcli.config.overrides import Override
+from drlcli.config.stored import TRUST
+from drlcli.sweeps import members, pinning, planning, report
 from drlcli.sweeps.comparing import compare
 from drlcli.sweeps.launching import LAUNCHER_KEYS, Launch, launch_again
 from drlcli.sweeps.results import read_runs
@@ -17,6 +21,7 @@ from drlcli.training import folder as run_folder
 _ROWS_SHOWN = 20
 
 
+@user_code.afresh()
 def start_sweep(command: CommandLine) -> int:
     swept, composer = planning.swept_keys(command.words), Composer(command)
     first = next(overrides.combinations(swept))
@@ -28,11 +33,12 @@ def start_sweep(command: CommandLine) -> int:
         # The machine that submits jobs need not have their GPU or compiler.
         here = {} if launch.local else {"device": "cpu", "compile": False}
         kinds = (kind._replace(written=kind.written | here) for kind in plan.kinds)
-        planning.try_out(launch.pool, kinds)
+        code = planning.try_out(launch.pool, kinds)
 
         sweep = run_folder.make(destination.folder.absolute(), destination.numbered)
         with run_folder.locked(sweep):
             members.refuse_if_taken(sweep)
+            pinning.pin(sweep, code, project_of(plan.members[0].written()))
             names = [member.name for member in plan.members]
             record = {**launch.record(command), "members": names, "planned": dict(plan.members)}
             members.write_record(sweep, record)
@@ -42,19 +48,27 @@ def start_sweep(command: CommandLine) -> int:
 
 def resume_sweep(folder: Path, words: Sequence[str]) -> int:
     sweep = folder.absolute()
-    record, typed = members.read_record(sweep), overrides.single(words)
-    changes = [each for each in typed if not each.key.startswith(LAUNCHER_KEYS)]
-    with run_folder.locked(sweep), closing(launch_again(record, typed)) as launch:
-        if "search" in record:
-            from drlcli.cli.tune import resume_search
+    record = members.read_record(sweep)
+    with run_folder.locked(sweep):
+        reopened = pinning.Reopened(sweep, overrides.single(words))
+        changes = [each for each in reopened.changes if not each.key.startswith(LAUNCHER_KEYS)]
+        with (
+            user_code.afresh(reopened.code.sources),
+            closing(launch_again(reopened, record)) as launch,
+        ):
+            if "search" in record:
+                from drlcli.cli.tune import resume_search
 
-            return resume_search(launch, sweep, record, changes)
-        members.lay_out(sweep, record)
-        # Deleting a member's folder takes it out of the sweep.
-        folders = [sweep / name for name in record["members"] if (sweep / name).is_dir()]
-        if changes:
-            planning.revise(folders, changes)
-        return _finish(launch, sweep, folders)
+                return resume_search(launch, reopened, record, changes)
+            members.lay_out(sweep, record)
+            # Deleting a member's folder takes it out of the sweep.
+            folders = [sweep / name for name in record["members"] if (sweep / name).is_dir()]
+            if changes:
+                planning.revise(folders, [*changes, Override(TRUST, reopened.trusted)])
+            trees = reopened.follow(members.unfinished(folders))
+            members.write_record(sweep, record)
+            reopened.settle(trees)
+            return _finish(launch, sweep, folders)
 
 
 def _finish(launch: Launch, sweep: Path, folders: Sequence[Path]) -> int:

@@ -1,8 +1,9 @@
 """Search for good settings with Optuna, on every core. It takes the settings of `drl train`: one
 typed value fixes a key, and key=a,b,c searches those choices. The best trial is scored again on
 fresh seeds, beside the starting settings, and written to best.yaml. `drl resume DIR` goes on with
-a search, and takes trials= and seconds=."""
+a search, and takes trials=, seconds= and code=today."""
 
+import json
 from collections.abc import Sequence
 from contextlib import closing
 from importlib.util import find_spec
@@ -11,21 +12,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from drlcli.base import yaml_text
+from drlcli.base import user_code, yaml_text
 from drlcli.base.errors import UserError, missing_extra, say
 from drlcli.base.fields import Count, Positive, Settings
 from drlcli.base.files import write_text
 from drlcli.cli import options
-from drlcli.config import command_line, overrides
+from drlcli.config import command_line, overrides, stored
 from drlcli.config.composing import Composer
+from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
 from drlcli.config.validation import validated
-from drlcli.sweeps import members, planning, report
+from drlcli.sweeps import members, pinning, planning, report
 from drlcli.sweeps.comparing import compare
 from drlcli.sweeps.launching import Launch
 from drlcli.sweeps.results import read_runs
 from drlcli.sweeps.running import run_members
 from drlcli.training import folder as run_folder
+from drlcli.training import trust
+from drlcli.training.history import History
+from drlcli.training.trust import IMPORT_PATH, Claim
 
 if TYPE_CHECKING:
     from drlcli.sweeps.tuning import Search
@@ -49,6 +54,7 @@ class Options(Settings):
     """A YAML file that changes, adds or removes keys of the algorithm's search space."""
 
 
+@user_code.afresh()
 def run(arguments: Sequence[str]) -> int:
     _require_optuna()
     from drlcli.sweeps.space import search_space
@@ -76,28 +82,50 @@ def run(arguments: Sequence[str]) -> int:
     with closing(Launch(composer, typed)) as launch:
         _require_pool(launch)
         first = planning.TryOut(members.ONLY, planning.as_member(job.settings))
-        planning.try_out(launch.pool, [first])
+        code = planning.try_out(launch.pool, [first]) | pinning.todays(search.choices())
         folder = run_folder.make(folder.absolute(), numbered)
         with run_folder.locked(folder):
             members.refuse_if_taken(folder)
+            pinning.pin(folder, code, project_of(start))
             return _finish(launch, folder, launch.record(command), search)
 
 
 def resume_search(
-    launch: Launch, folder: Path, record: dict[str, Any], changes: Sequence[Override]
+    launch: Launch, sweep: pinning.Reopened, record: dict[str, Any], changes: Sequence[Override]
 ) -> int:
     _require_optuna()
     from drlcli.sweeps.tuning import Search
 
     _require_pool(launch)
+    places = [each for each in changes if each.key == IMPORT_PATH]
+    changes = [each for each in changes if each not in places]
     for key, _ in changes:
         if key not in ("trials", "seconds", "fresh_seeds"):
             raise UserError(
-                f"{key} cannot change in the middle of a search, though trials, seconds and "
-                "fresh_seeds can. Start another with `drl tune`."
+                f"{key} cannot change in the middle of a search, though trials, seconds, "
+                f"fresh_seeds and {IMPORT_PATH} can. Start another with `drl tune`."
             )
     changed = validated(Options, dict(changes)).model_dump(exclude_unset=True)
-    return _finish(launch, folder, record, Search(**record["search"] | changed))
+    folder, start = sweep.folder, record["search"]["start"]
+    start = stored.vetted(start, folder, places, sweep.trusted).tree
+    search = Search(**record["search"] | changed | {"start": start})
+    trees = search.choices()
+    # The user's own choices are still theirs in the place that they have taken them to.
+    if not _space_claim(folder, search).known:
+        beyond = (each for tree in trees for each in trust.claims(tree).values())
+        known = trust.claims(trees[0]).values()
+        trust.require((each for each in beyond if each not in known), folder, sweep.trusted)
+    runs = sorted(each.parent for each in folder.glob(f"*/*/seed=*/{run_folder.CONFIG}"))
+    if places:
+        planning.revise(runs, [*places, Override(stored.TRUST, sweep.trusted)])
+    sweep.follow(members.unfinished(runs))
+    members.write_record(folder, record | {"search": search._asdict()})
+    sweep.settle(trees)
+    return _finish(launch, folder, record, search)
+
+
+def _space_claim(folder: Path, search: Search) -> Claim:
+    return Claim("search", History.read(folder).id, (json.dumps(search.space),))
 
 
 def _require_optuna() -> None:
@@ -117,6 +145,9 @@ def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search
     from drlcli.sweeps import tuning
 
     members.write_record(folder, record | {"search": search._asdict()})
+    _space_claim(folder, search).remember()
+    for tree in search.choices():
+        trust.remember(tree)
     word = run_folder.shell_word(folder)
     size = f"{report.counted(search.trials, 'trial')} of {report.counted(search.seeds, 'seed')}"
     say(f"Searching {', '.join(search.space)}: {size} -> {word}")

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from drlcli.base.errors import UserError
+from drlcli.config import overrides
+from drlcli.config.stored import TRUST, split_trust
 
 
 class CommandLine(NamedTuple):
@@ -16,6 +18,7 @@ class CommandLine(NamedTuple):
     config_dir: Path | None
     config_name: str
     show: str | None
+    trusted: bool = False
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,13 +36,15 @@ def parse(arguments: Sequence[str]) -> CommandLine:
     parser.add_argument("--resolve", action="store_true")  # what is shown always is
     given = parser.parse_intermixed_args(list(arguments))
     files = [word for word in given.words if _is_file(word)]
+    trust = [word for word in given.words if word.startswith(f"{TRUST}=")]
     return CommandLine(
-        [word for word in given.words if word not in files],
+        [word for word in given.words if word not in files + trust],
         [Path(file).expanduser() for file in files],
         given.multirun,
         given.config_dir and given.config_dir.expanduser().absolute(),
         given.config_name,
         given.cfg,
+        split_trust(overrides.single(trust))[0],
     )
 
 

@@ -25,11 +25,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from drlcli.base.errors import UserError
-from drlcli.config import choices, hydra_keys, user_files
+from drlcli.base.fields import absolute_path
+from drlcli.config import choices, hydra_keys, overrides, run_files, stored, user_files
 from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
+from drlcli.training.naming import group
 from drlcli.training.settings import RunSettings
 
 
@@ -55,12 +57,16 @@ class Composer:
         search_path = create_config_search_path(str(CONFIGS))
         if command.config_dir:
             choices.refuse_shadowing(command.config_dir)
+            run_files.check_config_dir(command.config_dir, command.trusted)
             SourcesRegistry.instance().register(user_files.UserSource)
             schema = SearchPathQuery(provider="schema")  # which Hydra needs to come last
             search_path.prepend("command-line", f"user://{command.config_dir}", anchor=schema)
             self._folders.append(command.config_dir)
         self.loader = ConfigLoaderImpl(search_path)
-        self._files = [user_files.entries(path) for path in command.files]
+        swept = map(overrides.parse, command.words if command.files else ())
+        typed = [Override(key, value) for key, values in swept for value in values[:1]]
+        vet = functools.partial(run_files.vetted, typed=typed, trusted=command.trusted)
+        self._files = [user_files.entries(path, vet) for path in command.files]
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Tree]] = {}
 
     def job(self, typed: Sequence[Override]) -> Job:
@@ -79,6 +85,9 @@ class Composer:
             )
             for kind in ("run", "sweep")
         )
+        if "import_path" in (env := group(resolved, "env")):
+            env["import_path"] = absolute_path(env["import_path"])
+        stored.search_project(resolved)
         if any(map(user_files.is_a_runs, self._files)):  # it may be from an earlier version
             keys = (meant(key, tree).split(".")[:2] for key, _ in itertools.chain(*layers))
             drop_newer_settings(resolved, {".".join(key) for key in keys})

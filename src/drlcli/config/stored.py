@@ -20,8 +20,6 @@ from drlcli.training.settings import RunSettings
 from drlcli.training.trust import IMPORT_PATH
 
 TRUST = "trust"
-_DEEPEST_MEMBER = 3
-"""A search keeps its runs in `fresh/NAME/seed=N`."""
 
 
 class Stored(NamedTuple):
@@ -85,9 +83,15 @@ def opened(folder: Path, typed: Sequence[Override]) -> tuple[RunSettings, Histor
     typed = [Override(k, absolute_path(v) if k == IMPORT_PATH else v) for k, v in typed]
     tree, history = overridden(stored.tree, typed), History.read(folder)
     history.files = {stored.move(path): copy for path, copy in history.files.items()}
-    if named_code(tree):
-        user_code.search(moving.project_of(tree))
+    search_project(tree)
     return run_settings(tree), history
+
+
+def search_project(tree: Tree) -> None:
+    """Lets the code that trusted settings name be found. If they name none, nothing may be: a
+    library's optional import would run a file of that name."""
+    if named_code(tree) and "import_path" in group(tree, "env"):
+        user_code.search(moving.project_of(tree))
 
 
 def settings_to_score(path: Path, typed: Sequence[Override]) -> RunSettings:
@@ -109,8 +113,7 @@ def network_of(path: Path, net: dict[str, Any], trusted: bool) -> str | None:
         if moving.is_same_elsewhere("net.module", net["module"], module):  # since it was saved
             tree["net"] = net | {"module": module}
     tree = vetted(tree, folder, (), trusted).tree
-    if "env" in tree:
-        user_code.search(moving.project_of(tree))
+    search_project(tree)
     found: str | None = tree["net"]["module"]
     return found
 
@@ -127,7 +130,7 @@ def say_edits(folder: Path, history: History, outcome: str = "Today's code is us
     if edited := edited_files(folder, history):
         copy = run_folder.shell_word(folder / run_folder.CODE / str(history.code))
         names = ", ".join(map(run_folder.shell_word, edited))
-        say(f"Changed since this was trained: {names}. {outcome} What it ran is in {copy}.")
+        say(f"Changed since it last ran: {names}. {outcome} What it ran then is in {copy}.")
 
 
 def cannot_change(key: str, folder: Path) -> UserError:
@@ -140,7 +143,5 @@ def cannot_change(key: str, folder: Path) -> UserError:
 def _history_for(folder: Path) -> tuple[Path, History]:
     """A sweep's member that has not started has only the sweep's."""
     if not (folder / run_folder.HISTORY).exists():
-        for sweep in folder.parents[:_DEEPEST_MEMBER]:
-            if (sweep / run_folder.SWEEP).exists():
-                return sweep, History.read(sweep)
+        folder = run_folder.sweep_of(folder) or folder
     return folder, History.read(folder)

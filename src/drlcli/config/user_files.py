@@ -1,7 +1,7 @@
 """Reading users' YAML, for Hydra and for `drl train settings.yaml`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +14,26 @@ from drlcli.base import yaml_text
 from drlcli.base.errors import UserError, say
 from drlcli.config import choices
 from drlcli.config.overrides import Override, spelled
+from drlcli.config.run_files import is_a_runs_folder
 from drlcli.config.settings_tree import Tree, lr_is_idle
-from drlcli.training.folder import CONFIG, RESULT, flattened
+from drlcli.training.folder import CONFIG, flattened
 
 _GROUPS_OF_SETTINGS = ("algo", "env", "net", "eval", "stop", "log", "checkpoint")
 _MOST_BYTES = 2**20
 
 
-def read(path: Path) -> Tree:
+def read(path: Path, vet: Callable[[Tree, Path], Tree] = lambda tree, _: tree) -> Tree:
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise UserError(f"{path} is over 1 MiB. Let your code read data of that size from a file.")
-    if path.name == CONFIG and path.with_name(RESULT).exists():  # a run's, with its values as then
-        content = _literal(yaml_text.load(path))
-    else:
-        content = yaml_text.parse(yaml_text.read_text(path), path)
+    is_stored = path.name == CONFIG and is_a_runs_folder(path.parent)  # with its values as then
+    content = (
+        yaml_text.load(path) if is_stored else yaml_text.parse(yaml_text.read_text(path), path)
+    )
     if not isinstance(content, dict | None):
         held = "a list" if isinstance(content, list) else "one value"
         raise UserError(f"{path} holds {held}. Write settings as `key: value`.")
-    return content or {}
+    tree = vet(content or {}, path)
+    return _literal(tree) if is_stored else tree
 
 
 def _literal(value: Any) -> Any:
@@ -62,9 +64,9 @@ class UserSource(FileConfigSource):
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", content, header)
 
 
-def entries(path: Path) -> dict[str, Any]:
+def entries(path: Path, vet: Callable[[Tree, Path], Tree]) -> dict[str, Any]:
     """A settings file means what its entries would mean if they were typed."""
-    tree = read(path)
+    tree = read(path, vet)
     if not tree:
         raise UserError(f"{path} holds no settings. Write them as `key: value`.")
     if "defaults" in tree:

@@ -12,7 +12,7 @@ import numpy as np
 from drlcli.sweeps import statistics
 from drlcli.sweeps.grouping import identity, labels, split
 from drlcli.sweeps.results import Apart, Scored
-from drlcli.training.events import Point, last_step, read_curves
+from drlcli.training.events import Point, has_gap, last_step, read_curves
 
 SEEDS_FOR_INTERVAL, SEEDS_TO_TELL = 3, 5
 
@@ -143,7 +143,7 @@ def _usual_threshold(env: str, runs: list[Scored]) -> float | None:
 def whole_curve(run: Scored, tag: str) -> list[Point] | None:
     """None if event files are missing or cut short."""
     logged = last_step(run.folder)
-    if not logged or logged < run.result.steps:
+    if not logged or logged < run.result.steps or has_gap(run.folder):
         return None
     return read_curves(run.folder, only=tag).get(tag, [])
 

@@ -5,6 +5,7 @@ a second time goes on from its checkpoint.
 """
 
 import copy
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,11 +28,15 @@ from drlcli.config import overrides
 from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
 from drlcli.config.overrides import Override
+from drlcli.sweeps.pinning import Reopened
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.running import run_member
+from drlcli.training import trust
 from drlcli.training.folder import flattened, shell_word
+from drlcli.training.trust import Claim
 
 LAUNCHER_KEYS = ("hydra/launcher", "hydra.launcher.")
+_HARMLESS = r"hydra/launcher=\w+|hydra\.launcher\.\w+=([\d.]+|-1|true|false|null)"
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
 
 
@@ -80,11 +85,14 @@ class Launch:
         composer = Composer(command._replace(files=[], config_name="train"))
         usual = _entries(composer.hydra_config([choice]))
         own = {key: value for key, value in self._entries.items() if value != usual.get(key)}
-        return {
+        record = {
             "config_dir": command.config_dir and str(command.config_dir),
             "config_name": command.config_name,
             "launcher": dict([choice]) | own,
         }
+        for claim in _claims(record):
+            claim.remember()
+        return record
 
     def close(self) -> None:
         self.pool.close()
@@ -102,9 +110,30 @@ def _entries(config: DictConfig) -> dict[str, Any]:
     return flattened(launcher, "hydra.launcher.") | {"hydra.job.name": config.hydra.job.name}
 
 
-def launch_again(record: dict[str, Any], typed: Sequence[Override]) -> Launch:
-    given = {key: value for key, value in typed if key.startswith(LAUNCHER_KEYS)}
-    launcher = given if "hydra/launcher" in given else record["launcher"] | given
+def _claims(record: dict[str, Any]) -> list[Claim]:
+    """Any text may be a class to import, a shell command to run, or lead to one."""
+    claims = [
+        Claim(key, str(value))
+        for key, value in record["launcher"].items()
+        if not re.fullmatch(_HARMLESS, f"{key}={overrides.written(value)}")
+    ]
+    if record["config_dir"] and Path(record["config_dir"]).is_dir():
+        claims.append(Claim("--config-dir", record["config_dir"], (record["config_name"],)))
+    return claims
+
+
+def launch_again(sweep: Reopened, record: dict[str, Any]) -> Launch:
+    """The record's `config_dir` follows the project."""
+    given = {key: value for key, value in sweep.changes if key.startswith(LAUNCHER_KEYS)}
+    kept = {} if "hydra/launcher" in given else record["launcher"]
+    if was := record["config_dir"]:
+        record["config_dir"] = str(sweep.move(Path(was)))
+        claim = Claim("--config-dir", was, (record["config_name"],))
+        if claim.known and sweep.history.is_own:
+            claim._replace(value=record["config_dir"]).remember()
+    left = {key: value for key, value in kept.items() if key not in given}
+    trust.require(_claims(record | {"launcher": left}), sweep.folder, sweep.trusted)
+    launcher = kept | given
     command = CommandLine([], [], True, None, "train", None)
     if record["config_dir"] and Path(record["config_dir"]).is_dir():
         command = command._replace(
@@ -119,7 +148,8 @@ def _placing(sweep: Path) -> list[str]:
 
 def _task(_: DictConfig) -> None:
     with _saving_before_requeue(), suppress(UserError):
-        run_member(Path(HydraConfig.get().runtime.output_dir))
+        # The command has checked it, and this machine may not have the user's home folder.
+        run_member(Path(HydraConfig.get().runtime.output_dir), trusted=True)
 
 
 @contextmanager

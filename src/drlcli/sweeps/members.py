@@ -10,8 +10,9 @@ from typing import Any
 from drlcli.base.errors import UserError
 from drlcli.base.files import write_json
 from drlcli.training import folder as run_folder
+from drlcli.training.folder import SWEEP
 
-SWEEP, LOG = "sweep.json", "log.txt"
+LOG = "log.txt"
 ONLY = "run"
 """The name of the member of a sweep in which nothing varies."""
 _LONGEST_VALUE, _LONGEST_NAME = 48, 200  # in bytes; file systems take 255
@@ -42,6 +43,9 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise UserError(
             f"Cannot read {folder / SWEEP}: {error}. Each run in the folder can still be resumed."
         ) from None
+    for name in (*record.get("members", ()), *record.get("planned", ())):
+        if not re.fullmatch(r"[\w.+=,-]+", name) or name == "..":
+            raise UserError(f"{folder / SWEEP} names {name!r}, which is no member's folder.")
     return record
 
 

@@ -6,17 +6,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from drlcli.base import user_code
 from drlcli.base.errors import UserError
 from drlcli.config import overrides
 from drlcli.config.composing import Composer
 from drlcli.config.overrides import Override, Swept
-from drlcli.config.runs import checked_changes, stored_settings
+from drlcli.config.runs import checked_changes
 from drlcli.config.settings_tree import Tree, run_settings
+from drlcli.config.stored import search_project, stored_settings
 from drlcli.maths.schedules import Linear
 from drlcli.sweeps import members
 from drlcli.sweeps.pool import Pool
 from drlcli.training import folder as run_folder
-from drlcli.training import lifecycle
+from drlcli.training import lifecycle, trust
+from drlcli.training.code import Code
 from drlcli.training.settings import RunSettings
 
 
@@ -36,8 +39,10 @@ class TryOut(NamedTuple):
     name: str
     written: Tree
 
-    def __call__(self) -> None:
-        lifecycle.try_out(run_settings(self.written))
+    def __call__(self) -> Code:
+        with user_code.afresh():
+            search_project(self.written)
+            return lifecycle.try_out(run_settings(self.written))
 
 
 class Plan(NamedTuple):
@@ -89,11 +94,17 @@ def _kind(settings: RunSettings) -> str:
     return repr((shapes, rest))
 
 
-def try_out(pool: Pool, kinds: Iterable[TryOut]) -> None:
-    """It is done in the workers, so that what it loads is there for the first members."""
-    for job, _, error in pool.run(kinds):
+def try_out(pool: Pool, kinds: Iterable[TryOut]) -> Code:
+    """Returns the user's files that they run.
+
+    It is done in the workers, so that what it loads is there for the first members.
+    """
+    code = Code({})
+    for job, ran, error in pool.run(kinds):
         if error:
             raise _refused(job.name, error)
+        code |= ran
+    return code
 
 
 def _refused(name: str, error: Exception) -> UserError:
@@ -103,20 +114,23 @@ def _refused(name: str, error: Exception) -> UserError:
 
 def revise(folders: Sequence[Path], typed: Sequence[Override]) -> None:
     """Changes every member's settings or none. They are on the disk, so they outlast a kill."""
-    revised: list[tuple[Path, str]] = []
+    revised: list[tuple[Path, str, bool]] = []
     for folder in folders:
         settings = stored_settings(folder, typed)
-        if settings == stored_settings(folder):
+        if repr(as_member(settings)) == repr(run_folder.read_config(folder)):
             continue
         with lifecycle.reopened(folder) as checkpoint:
-            checked_changes(settings, folder, checkpoint)
-        if not (checkpoint or members.unfinished([folder])):
+            changed = bool(checked_changes(settings, folder, checkpoint))
+        if changed and not checkpoint and run_folder.has_saved(folder):
             raise UserError(
-                f"{folder} has finished, and its checkpoints are gone, so it cannot go on. "
+                f"{folder} cannot go on, as its checkpoints are gone. "
                 "Move it out of the sweep's folder."
             )
-        revised.append((folder, json.dumps(as_member(settings))))
-    for folder, written in revised:
+        revised.append((folder, json.dumps(as_member(settings)), changed))
+    for folder, text, changed in revised:
+        trust.remember(written := json.loads(text))
         with run_folder.locked(folder):
-            run_folder.write_result(folder, run_folder.read_result(folder) | {"status": "pending"})
-            run_folder.write_config(folder, json.loads(written))
+            if changed:
+                result = run_folder.read_result(folder) | {"status": "pending"}
+                run_folder.write_result(folder, result)
+            run_folder.write_config(folder, written)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from drlcli.base.errors import NotFinite, UserError, listeners, say
 from drlcli.config.runs import resume_run
+from drlcli.sweeps import pinning
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
 from drlcli.training.building import Extras
 from drlcli.training.events import last_step
-from drlcli.training.folder import read_config
+from drlcli.training.folder import read_config, sweep_of
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.lifecycle import Run
 from drlcli.training.loop import Pruner
@@ -29,12 +30,14 @@ class Diverged(UserError):
     """A failure that trying again would only repeat."""
 
 
-def run_member(folder: Path, prune: Pruner | None = None) -> Run:
+def run_member(folder: Path, prune: Pruner | None = None, trusted: bool = False) -> Run:
     """Starts it, or goes on with it. A failure is recorded in its folder, and raised in brief."""
     failure = UserError
     try:
         with _printing_to(folder / LOG):
-            return resume_run(folder, (), Extras(prune=prune, quiet=True))
+            code = pinning.pinned(sweep, trusted) if (sweep := sweep_of(folder)) else None
+            words = ["trust=true"] if trusted else []
+            return resume_run(folder, words, Extras(prune=prune, quiet=True), code)
     except UserError as error:
         cause = details = str(error)
         failure = Diverged if isinstance(error, NotFinite) else UserError

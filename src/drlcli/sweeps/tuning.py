@@ -7,7 +7,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -16,11 +16,14 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL, NullPool
 
+from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.seeds import derive
+from drlcli.config import stored
+from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
-from drlcli.config.settings_tree import Tree, overridden, run_settings
-from drlcli.sweeps import members
+from drlcli.config.settings_tree import Tree, algo_settings_class, overridden, run_settings
+from drlcli.sweeps import members, pinning
 from drlcli.sweeps.planning import as_member
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.results import Scored, read_runs
@@ -47,14 +50,27 @@ class Search(NamedTuple):
     seconds: float | None
 
     def settings(self, drawn: list[Override]) -> Tree:
-        return run_settings(overridden(self.start, drawn)).as_written()
+        """A choice may name a file by its path from the project. `drawn` comes from `study.db`."""
+        stored.search_project(self.start)
+        project = project_of(self.start)
+        with chdir(project if project.is_dir() else "."):
+            tree = overridden(self.start, drawn)
+            return run_settings(tree, algo_settings_class(self.start)).as_written()
+
+    def choices(self) -> list[Tree]:
+        """The starting settings, and those with each choice that can lead to other code."""
+        keys = (key for key in self.space if key.startswith(("env.", "net.module", "net.kwargs")))
+        listed = {key: self.space[key] for key in keys if isinstance(self.space[key], list)}
+        drawn = [[Override(key, value)] for key in listed for value in listed[key]]
+        return [self.settings(each) for each in ([], *drawn)]
 
     def runs(self, folder: Path, settings: Tree, offsets: range) -> list[Path]:
         """Writes those that are not there yet. Seeds count on from the one that was given."""
         runs = {folder / f"seed={self.start['seed'] + n}": self.start["seed"] + n for n in offsets}
         for run, seed in runs.items():
             if not (run / CONFIG).exists():
-                members.write_member(run, as_member(run_settings(settings | {"seed": seed})))
+                seeded = run_settings(settings | {"seed": seed}, algo_settings_class(self.start))
+                members.write_member(run, as_member(seeded))
         return list(runs)
 
 
@@ -105,6 +121,10 @@ class TrialJob(NamedTuple):
         return _home(self.folder, self.number)
 
     def __call__(self) -> Outcome:
+        with user_code.afresh(pinning.pinned(self.folder).sources):
+            return self._run()
+
+    def _run(self) -> Outcome:
         trial = _running_trial(open_study(self.folder), self.folder, self.number)
         try:
             settings, scores = self.search.settings(self.drawn), []
@@ -239,7 +259,8 @@ def rank(study: optuna.Study, folder: Path, space: Space) -> Ranking:
     if not ranked and outdated:
         raise UserError("The code was edited during each trial. Resume with more trials=.")
     if not ranked:
-        then = f"run `drl resume {shell_word(folder)}`" if lost(study) else "start a new search"
+        then = f"run `drl resume {shell_word(folder)}`, with code=today if it was your code"
+        then = then if lost(study) else "start a new search"
         raise UserError(
             f"No trial came to its end. Each run's {members.LOG} says why. Mend that, and {then}."
         )

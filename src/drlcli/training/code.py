@@ -43,6 +43,10 @@ class Code:
                 sources |= {path: place.read_bytes()} if place.is_file() else {}
         return cls(sources)
 
+    def __or__(self, later: Code) -> Code:
+        """Of two readings of a file, the earlier holds."""
+        return Code(later.sources | self.sources)
+
     @property
     def digest(self) -> str:
         """Of the files' names and contents, but not their folders: a project may be moved."""
@@ -66,6 +70,8 @@ class Code:
 
     def save(self, folder: Path) -> None:
         for path, copy in self.copies.items():
+            if Code.read({path: folder / copy}).sources == {path: self.sources[path]}:
+                continue
             try:
                 (folder / copy).parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:

@@ -128,6 +128,21 @@ def read_curves(folder: Path, only: str = "") -> dict[str, list[Point]]:
     return dict(curves)
 
 
+def has_gap(folder: Path) -> bool:
+    """Whether a file before the last is lost or cut short. Each starts after the one before."""
+    reached = -1
+    for records in filter(None, map(_records, event_files(folder))):
+        try:
+            # Its version comes first, and then where it starts.
+            first, last = (Event.FromString(each).step for each in (records[:2][-1], records[-1]))
+        except DecodeError:
+            return True
+        if first > reached + 1:
+            return True
+        reached = max(reached, last)
+    return False
+
+
 def last_step(folder: Path) -> int:
     """How far a run has logged. It may be running."""
     with suppress(IndexError, OSError, DecodeError):

@@ -62,6 +62,11 @@ def run_of(path: Path) -> Path:
     return folder.parents[1] if is_kept else folder
 
 
+def sweep_of(member: Path) -> Path | None:
+    """A search keeps its runs as deep as `fresh/NAME/seed=N`."""
+    return next((each for each in member.parents[:3] if (each / SWEEP).exists()), None)
+
+
 def has_saved(folder: Path) -> bool:
     """Whether the run has got as far as a checkpoint, whatever has been deleted since."""
     saved = (folder / POLICY).exists() or (folder / FINISHED).exists()

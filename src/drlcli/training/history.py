@@ -35,6 +35,7 @@ class History(BaseModel, defer_build=True):
     id: str = ""
     folder: Path | None = None
     """Where it lay when its settings were written. The paths in them move with it."""
+    project: Path | None = None
     code: str | None = None
     files: dict[Path, Path] = Field(default_factory=dict)
     """The user's files, each with its copy."""
@@ -60,12 +61,13 @@ class History(BaseModel, defer_build=True):
         """Whether this user has trained in the folder, or in the one that it is a copy of."""
         return Claim("run", self.id).known
 
-    def write(self, folder: Path, code: Code) -> None:
+    def write(self, folder: Path, project: Path, code: Code) -> None:
         if not self.is_own:
             self.id = secrets.token_hex(16)
             Claim("run", self.id).remember()
         code.save(folder)
-        self.folder, self.code, self.files = folder, code.hash, code.copies
+        self.folder, self.project = folder, project
+        self.code, self.files = code.hash, code.copies
         write_json(folder / run_folder.HISTORY, self.model_dump(mode="json"))
 
     def go_back_to(self, step: int, saved: dict[str, Any]) -> None:

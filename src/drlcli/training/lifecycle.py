@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import drlcli
-from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
 from drlcli.training import folder as run_folder
@@ -24,7 +23,6 @@ from drlcli.training.history import Change, History
 from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.loop import Loop, Record
-from drlcli.training.naming import named_code
 from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
@@ -56,7 +54,7 @@ class Run:
 
 def try_out(settings: RunSettings) -> Code:
     """Raises what a start would, short of training or making a folder."""
-    with user_code.afresh(), ExitStack() as stack:
+    with ExitStack() as stack:
         return _built(stack, settings, Extras(), fresh=True).code
 
 
@@ -138,8 +136,6 @@ class _Built(NamedTuple):
 def _built(stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool) -> _Built:
     written, objects = settings.as_written(), (extras.env, extras.net)
     trust.remember(written)
-    if named_code(written):
-        user_code.search(settings.env.import_path)
     Code.running(
         written, objects
     )  # now, so that workers get the same text of what is imported late
@@ -182,7 +178,7 @@ def _train(
 
     def describe(folder: Path) -> None:
         run_folder.write_config(folder, written)
-        history.write(folder, built.code)
+        history.write(folder, Path(settings.env.import_path), built.code)
 
     def furnish(folder: Path) -> None:
         describe(folder)

@@ -11,7 +11,7 @@ from drlcli.training.building import PYTHON_NET
 
 _BUILT_IN = {
     # The ids that adapt the old Gym take the name of a module to import.
-    "env.id": r"(?!(?i:.*GymV\d))[^:]*",
+    "env.id": r"(?!(?i:.*GymV\d))[^:$]*",
     # RecordVideo writes files wherever its arguments say.
     "env.wrappers": r"(gymnasium\.wrappers\.)?(?!RecordVideo)\w+",
     "net.module": re.escape(PYTHON_NET),

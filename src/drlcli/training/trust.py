@@ -26,18 +26,21 @@ class Claim(NamedTuple):
 
     @property
     def known(self) -> bool:
-        return any(_exists(folder / self._name) for folder in _ledgers())
+        return all(any(_exists(folder / name) for folder in _ledgers()) for name in self._notes)
 
     def remember(self) -> None:
         for folder in () if self.known else _ledgers():
             with suppress(OSError):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (folder / self._name).write_text(json.dumps(self))
+                for name, note in self._notes.items():
+                    (folder / name).write_text(note)
                 return
 
     @property
-    def _name(self) -> str:
-        return hashlib.sha256(json.dumps(self).encode()).hexdigest()
+    def _notes(self) -> dict[str, str]:
+        """One for each detail, since a search puts them together in ever new ways."""
+        notes = (json.dumps([self.setting, self.value, each]) for each in (None, *self.details))
+        return {hashlib.sha256(note.encode()).hexdigest(): note for note in notes}
 
 
 def claims(tree: dict[str, Any]) -> dict[str, Claim]:
