@@ -33,14 +33,13 @@ def output_of(command):
     return ran.stdout
 
 
-def timed(command, cache, exits_with=0, **variables):
+def timed(command, cache, exits_with=0):
     """Seconds and the peak memory of the largest process in MB, and then the output.
 
     It runs in the folder `cache`, which holds all that any tool compiles.
     """
-    # Inductor keeps precompiled headers under TMPDIR.
-    caches = ("DRL_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "TMPDIR")
-    env = os.environ | dict.fromkeys(caches, str(cache)) | variables
+    caches = ("DRL_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR")
+    env = os.environ | dict.fromkeys(caches, str(cache))
     env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # Some machines hold OpenBLAS to an old kernel, which would slow the peers.
     env = {name: value for name, value in env.items() if not name.startswith("OPENBLAS_")}

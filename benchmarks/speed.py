@@ -43,7 +43,7 @@ WORKLOADS = {
     "W5": (f"{_W1} total_steps=102400 -m seed=range(32)", ["rejax"]),
     "Pong": (
         """algo=ppo env=ALE/Pong-v5 total_steps=20480 env.num_envs=8 algo.rollout_steps=128
-        algo.epochs=4 algo.minibatches=4 algo.lr=2.5e-4 compile=true eval.episodes=0
+        algo.epochs=4 algo.minibatches=4 algo.lr=2.5e-4 eval.episodes=0
         eval.final_episodes=0""",
         ["sb3"],
     ),

@@ -30,20 +30,17 @@ CASES = {
     "ppo, own network": f"algo=ppo env=Acrobot {_OWN_NET} total_steps=8e4",
     "ppo, from Python": "algo=ppo env=MountainCar total_steps=1e5",
     "ppo, cold caches": "algo=ppo env=MountainCar total_steps=5e5",
-    "ppo, no compiler": "algo=ppo env=Acrobot total_steps=1e5",
+    "ppo": "algo=ppo env=Acrobot total_steps=1e5",
     "a2c": "algo=a2c env=Acrobot total_steps=2e5",
     "a2c, MuJoCo": "algo=a2c env=Swimmer-v5 total_steps=2e5",
-    "a2c, no compiler": "algo=a2c env=Acrobot total_steps=2e5",
     "dqn": f"{_DQN} env=MountainCar total_steps=3e4",
     "dqn, 512 wide": f"{_DQN} env=MountainCar net.hidden=[512,512] total_steps=15000",
     "dqn, prioritised": f"{_DQN} env=MountainCar algo.prioritized=true total_steps=3e4",
     "dqn, own pictures": f"{_DQN} {_PICTURES} total_steps=5000",
-    "dqn, no compiler": f"{_DQN} env=MountainCar total_steps=3e4",
     "sac, 32 wide": "algo=sac env=Reacher-v5 net.hidden=[32,32] total_steps=4500",
     "sac, 512 wide": "algo=sac env=Reacher-v5 net.hidden=[512,512] total_steps=2200",
-    "sac, no compiler": "algo=sac env=Reacher-v5 total_steps=4000",
+    "sac": "algo=sac env=Reacher-v5 total_steps=4000",
     "td3": "algo=td3 env=Reacher-v5 total_steps=4500",
-    "td3, no compiler": "algo=td3 env=Reacher-v5 total_steps=4500",
     "ppo_kl": "algo=ppo_kl env=Acrobot total_steps=1e5",
     "reinforce": "algo=reinforce env=Acrobot total_steps=2e5",
     "actor_critic": "algo=actor_critic env=Acrobot total_steps=2e5",
@@ -56,15 +53,14 @@ FROM_PYTHON = [sys.executable, "-c", "import sys, drlcli; drlcli.train(*sys.argv
 def print_case(name, cache, scratch):
     settings = [*CASES[name].split(), "preset=none", "device=cpu"]
     command = [*(FROM_PYTHON if "Python" in name else [*DRL, "train"]), *settings]
-    variables = {"CXX": "absent"} if "no compiler" in name else {}
 
     def train(run):
         where = scratch if "cold" in name else cache
-        return timed([*command, f"hydra.run.dir={run}"], where, **variables)[0]
+        return timed([*command, f"hydra.run.dir={run}"], where)[0]
 
-    built = set(cache.rglob("*.so")), set(cache.rglob("*.nbc"))
+    built = set(cache.rglob("*"))
     ours = train(run := scratch / "first")
-    if built != (set(cache.rglob("*.so")), set(cache.rglob("*.nbc"))):
+    if built != set(cache.rglob("*")):
         ours = train(run := scratch / "warm")
     rate, beside = result_of(run)["steps_per_second"], [""] * 3
     if settings[0] in IN_SB3:

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from go_support import train_go
 from learners import learner_for, numbers, recipe_of
 from support import CONTINUOUS, DISCRETE, same_weights, train, weights
 from toy_envs import named
 
 import drlcli
 from drlcli.jit import native
+from drlcli.training.go_players import read_go_player
 
 
 def assert_agree(eager, compiled, tolerance=2e-5):
@@ -48,6 +51,15 @@ def test_a_built_in_update_stays_compiled_and_needs_no_torch(algo):
     (plan,) = learner.agent.algorithm.update._plans.values()
     assert plan.run.recordings <= 2  # the first call may fill in a cached property
     assert plan.run.program.tape
+
+
+@pytest.mark.parametrize("algo", ["alphago", "alphazero"])
+def test_gos_compiled_updates_learn_what_eager_ones_do(algo, capsys):
+    words = "total_steps=320", "algo.optimizer=sgd", "net.hidden=[8]"
+    eager, compiled = (train_go(algo, *words, f"compile={on}").dir for on in (False, True))
+    eager, compiled = (read_go_player(run)["networks"] for run in (eager, compiled))
+    torch.testing.assert_close(compiled, eager)
+    assert "eagerly" not in capsys.readouterr().err
 
 
 def test_a_compiled_run_goes_on_bit_for_bit():

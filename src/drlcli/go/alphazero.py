@@ -29,9 +29,6 @@ class AlphaZeroSettings(GoSettings):
     reuse: Annotated[Positive, Field(le=1000)]
     """How many times each position is learned from, on average."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return int(self.reuse * super().planned_updates(total_steps, envs))
-
 
 class Window:
     """The latest games, with the search's policy for each move."""

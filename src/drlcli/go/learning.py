@@ -45,9 +45,6 @@ class GoSettings(AlgoSettings):
     opponent_simulations: Annotated[Count, Field(le=100_000)]
     """Evaluation plays the bare policy against a search with this many random playouts a move."""
 
-    def planned_updates(self, total_steps: int, envs: int) -> int:
-        return total_steps // self.batch_size
-
 
 @dataclass(kw_only=True)
 class GoSetup(Tools):

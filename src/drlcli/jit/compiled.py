@@ -63,9 +63,16 @@ class Compiled:
             self._changed = lambda: "a tensor that it makes and keeps"
         if on_gpu and self._changed():  # capturing calls the function again
             return None
-        recording.undo()
-        self.program = CudaGraph(self._function, recording) if on_gpu else Program(recording.calls)
-        return self.program(1)
+        redo = recording.undo()
+        if on_gpu:
+            self.program = CudaGraph(self._function, recording)
+            return self.program(1)
+        try:
+            self.program = Program(recording.calls)
+            return self.program(1)
+        except Exception as error:  # the call has just worked in torch, so it can go on there
+            self._give_up(f"compiling it failed ({type(error).__name__}: {error})")
+            redo()
 
     def _give_up(self, reason: str) -> None:
         say(f"The {self._name} runs eagerly, which is slower, because {reason}.")

@@ -7,6 +7,7 @@ reached from the function in this way is checked again before each later call.
 
 import dis
 import functools
+import gc
 import operator
 import random
 import sys
@@ -68,11 +69,15 @@ class Guards:
 
     def watched_call(self) -> None:
         watcher, profiler = _Watcher(self._function), sys.getprofile()
+        collects = gc.isenabled()
+        gc.disable()  # a collection runs other people's code
         sys.setprofile(watcher.on_event)
         try:
             self.result = self._function()
         finally:
             sys.setprofile(profiler)
+            if collects:
+                gc.enable()
         self.obstacle = watcher.obstacle
         kinds: defaultdict[tuple[bool, Any], list[_Fact]] = defaultdict(list)
         for fact in watcher.reached():
@@ -111,6 +116,14 @@ def _moves(value: Any) -> bool:
     return isinstance(owner, _MOVING) or (owner is time and value is not time)
 
 
+def _is_aside(frame: FrameType) -> bool:
+    """A first import is no part of the function, nor is a signal's handler."""
+    if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+        return True
+    groups = (each if type(each) is tuple else [each] for each in frame.f_locals.values())
+    return any(each is frame.f_back for group in groups for each in group)  # as handlers are told
+
+
 def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
@@ -130,24 +143,28 @@ def _inspected(code: CodeType, library: bool) -> _Code:
 class _Watcher:
     def __init__(self, function: Callable[[], object]) -> None:
         self.obstacle: str | None = None
-        self._import: FrameType | None = None
+        self._aside: FrameType | None = None
         self._roots: list[Any] = [function]
         self._facts: defaultdict[int, dict[object, _Fact]] = defaultdict(dict)
         self._visited: dict[tuple[int, _Code], Any] = {}  # the object keeps its id taken
         self._visit(function, _Code(frozenset({"__call__"})), "the function")
 
     def on_event(self, frame: FrameType, event: str, returned: Any) -> None:
+        if event.startswith("c_"):
+            if not self._aside and (returned is print or returned is open):
+                self.obstacle = f"it calls {returned.__name__}"
+            return
         try:
             self._look(frame, event, returned)
         except Exception as error:  # an object may do anything when it is looked at
             self.obstacle = f"what {frame.f_code.co_qualname} reads cannot be watched ({error})"
 
     def _look(self, frame: FrameType, event: str, returned: Any) -> None:
-        if self._import:  # what a first import does is no part of the function
-            self._import = None if event == "return" and frame is self._import else self._import
+        if self._aside:
+            self._aside = None if event == "return" and frame is self._aside else self._aside
             return
-        if event == "call" and frame.f_code.co_filename == "<frozen importlib._bootstrap>":
-            self._import = frame
+        if event == "call" and _is_aside(frame):
+            self._aside = frame
             return
         if event == "return" and frame.f_back:
             frame = frame.f_back
@@ -222,6 +239,10 @@ class _Watcher:
                 self._watch(
                     value, code, f"{name}.requires_grad", getattr, value, "requires_grad", 0
                 )
+            if value.is_leaf and value.grad is not None:
+                self._watch(value, code, f"{name}.grad", getattr, value, "grad", None)
+            if vars(value):
+                self._attributes(value, code, name)
         elif isinstance(value, ModuleType | type):
             self._definitions(value, code)
         else:

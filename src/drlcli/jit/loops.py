@@ -105,16 +105,21 @@ class LoopKernel(NamedTuple):
     dims: tuple[Dim, ...]
     """From the outermost in, with the folded ones last."""
     instructions: tuple[Instruction, ...]
+    across: int = 0
+    """The dimension along which the lanes of a vector lie."""
 
     def has(self, op: str) -> bool:
         return any(each.op == op for each in self.instructions)
+
+    def vectorized(self, lanes: int) -> LoopKernel:
+        inner_first = reversed(range(len(self.dims)))
+        return self._replace(across=min(inner_first, key=lambda at: self._cycles(at, lanes)))
 
     def emit(self, code: Function, lanes: int) -> None:
         if self.has("scatter"):
             _Emitter(self, code, len(self.dims) - 1, 1).emit()
         else:
-            across = min(reversed(range(len(self.dims))), key=lambda at: self._cycles(at, lanes))
-            _Emitter(self, code, across, min(lanes, self.dims[across].size)).emit()
+            _Emitter(self, code, self.across, min(lanes, self.dims[self.across].size)).emit()
 
     def _cycles(self, across: int, lanes: int) -> float:
         """Roughly, for one element, if the lanes of a vector lie along that dimension."""
@@ -140,7 +145,7 @@ class _Emitter:
         self._failures = code.variable(code.literal("0", torch.bool))
 
     def emit(self) -> None:
-        code, (dims, instructions) = self._code, self._kernel
+        code, (dims, instructions, _) = self._code, self._kernel
         order = sorted(range(len(dims)), key=lambda at: at == self._across)
         outer, inner = ([at for at in order if dims[at].folded == side] for side in (False, True))
         folds = [each for each in instructions if each.op == "fold"]

@@ -18,9 +18,9 @@ _MASKS = "condition", "mask"
 _signature = functools.cache(inspect.signature)
 
 
-def lower(call: Call, lanes: int, threads: int) -> list[Assign | Product | Call]:
+def lower(call: Call, lanes: int) -> list[Assign | Product | Call]:
     """The statements that do what `call` does, or else the call itself, for torch to run."""
-    block = Block(lanes, threads)
+    block = Block(lanes)
     try:
         _lower(block, call)
     except Unsupported:

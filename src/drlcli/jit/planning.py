@@ -31,14 +31,14 @@ type Launch = list[Part]
 
 
 def plan(calls: list[Call], lanes: int, threads: int) -> list[Launch | Call]:
-    fused = fuse([statement for call in calls for statement in lower(call, lanes, threads)])
+    fused = fuse([statement for call in calls for statement in lower(call, lanes)])
     bodies = [Body(step) if isinstance(step, Loop) else step for step in fused]
     read = {buffer for body in bodies for buffer in _reads(body)}
     steps: list[Launch | Call] = []
     for body in bodies:
         if isinstance(body, Body):
             kernel, views = body.kernel(lambda each: each.storage is not None or each in read)
-            steps.append(_loop_parts(kernel, views, threads))
+            steps.append(_loop_parts(kernel.vectorized(lanes), views, threads))
         else:
             steps.append(_product_parts(body, threads) if isinstance(body, Product) else body)
     return steps

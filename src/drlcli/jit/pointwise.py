@@ -97,11 +97,16 @@ def _softplus_backward(grad: Expr, x: Expr, beta: float, threshold: float) -> Ex
     return where(x * beta > threshold, grad, grad * z / (z + 1))
 
 
+def _mish_backward(grad: Expr, x: Expr) -> Expr:
+    gate = tanh(log1p(exp(x)))
+    return grad * (gate + x * sigmoid(x) * (1 - gate * gate))
+
+
 def _elu_backward(
     grad: Expr, alpha: float, scale: float, input_scale: float, is_result: bool, x: Expr
 ) -> Expr:
     slope = x + alpha * scale if is_result else exp(x * input_scale) * (alpha * scale)
-    return where(x <= 0, grad * input_scale * slope, grad * scale)
+    return where(x > 0, grad * scale, grad * input_scale * slope)
 
 
 def _normal_cdf(x: Expr, approximate: str) -> Expr:
@@ -161,12 +166,16 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
     "relu": lambda x: maximum(x, 0),
     "threshold_backward": lambda grad, x, threshold: where(x <= threshold, 0, grad),
+    "hardtanh": _clamp,
+    "hardtanh_backward": lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
     "leaky_relu": lambda x, slope: where(x > 0, x, x * slope),
     "leaky_relu_backward": lambda grad, x, slope, _: where(x > 0, grad, grad * slope),
     "softplus": lambda x, beta, most: where(x * beta > most, x, log1p(exp(x * beta)) / beta),
     "softplus_backward": _softplus_backward,
     "silu": lambda x: x / (1 + exp(-x)),
     "silu_backward": lambda grad, x: grad * sigmoid(x) * (1 + x * (1 - sigmoid(x))),
+    "mish": lambda x: x * tanh(log1p(exp(x))),
+    "mish_backward": _mish_backward,
     "elu": lambda x, a, scale, inner: where(x <= 0, expm1(x * inner) * (a * scale), x * scale),
     "elu_backward": _elu_backward,
     "gelu": lambda x, approximate: x * _normal_cdf(x, approximate),

@@ -53,12 +53,11 @@ class Program:
         if self.tape:
             self.tape(times)
             return
-        with torch.no_grad():
-            for _ in range(times):
-                for run, finished in self._steps:
-                    run()
-                    for buffer in finished:
-                        del self._results[buffer]
+        for _ in range(times):
+            for run, finished in self._steps:
+                run()
+                for buffer in finished:
+                    del self._results[buffer]
 
     def _home(self, buffer: Buffer) -> tuple[UntypedStorage, int] | None:
         """Where a buffer lies, unless torch allocates it anew at each run."""
@@ -84,7 +83,8 @@ class Program:
 
         def run() -> None:
             args, kwargs = arguments if fixed else with_leaves(View, self._result, arguments)
-            result = call.op(*args, **kwargs)
+            with torch.set_grad_enabled(call.with_grad):
+                result = call.op(*args, **kwargs)
             tensors = [result] if isinstance(result, Tensor) else list(leaves(Tensor, result))
             for at, view, tapes in made:
                 tensor = _laid_out(tensors[at], view, call)

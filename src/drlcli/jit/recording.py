@@ -3,14 +3,20 @@
 Unlike torch's tracers this imports no compiler, which would take longer than a short run.
 """
 
+import functools
 import gc
 import itertools
+import os
+import sys
+import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, UntypedStorage
+from torch.nn.functional import one_hot
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -18,6 +24,9 @@ from drlcli.jit.views import Buffer, View
 
 aten = torch.ops.aten
 _FOLLOWS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_UNDECLARED_VIEWS = {aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes}
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_INNER_FOLDERS = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, __file__))
 _EXPORTS = {Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.__repr__}
 
 
@@ -28,6 +37,8 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
+    with_grad: bool = False
+    """oneDNN's LSTM keeps what its backward pass needs only if gradients are on."""
 
     @property
     def inputs(self) -> list[View]:
@@ -80,11 +91,20 @@ class Recording(TorchDispatchMode):
         """The memory that the function touched but did not make."""
         return [storage for storage, _ in self._before]
 
-    def undo(self) -> None:
-        for storage, before in self._before:
-            storage.copy_(before)
-        for generator, state in self._generators.items():
-            generator.set_state(state)
+    def refuse(self, operation: str) -> None:
+        """Notes the first obstacle, and the line outside torch that led to it."""
+        frames = (frame for frame, _ in traceback.walk_stack(None))
+        caller = next(f for f in frames if not f.f_code.co_filename.startswith(_INNER_FOLDERS))
+        what = "reads a tensor's value" if "local_scalar" in operation else f"uses {operation}"
+        place = f"{Path(caller.f_code.co_filename).name}, line {caller.f_lineno}"
+        self.obstacle = self.obstacle or f"it {what} ({place})"
+
+    def undo(self) -> Callable[[], None]:
+        """Returns a way to redo the call's effects, without calling the function again."""
+        after = [(storage, storage.clone()) for storage in self.inputs]
+        states = {generator: generator.get_state() for generator in self._generators}
+        _restore(self._before, self._generators)
+        return functools.partial(_restore, after, states)
 
     def keeps_tensors(self) -> bool:
         """Does a tensor that the function made live on, as in an attribute or in `.grad`?"""
@@ -101,9 +121,27 @@ class Recording(TorchDispatchMode):
         return False  # skipping it would import it
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        self.obstacle = self.obstacle or _obstacle(op, args, kwargs)
+        profiler = sys.getprofile()
+        sys.setprofile(None)  # `Guards` would take ten times as long, watching this too
+        try:
+            return self._run(op, args, kwargs or {})
+        finally:
+            sys.setprofile(profiler)
+
+    def _run(self, op: Any, args: Any, kwargs: Any) -> Any:
         if self.obstacle:
+            return op(*args, **kwargs)
+        if op is aten._local_scalar_dense.default and self._is_passed_check(args[0]):
+            message = "a check of arguments, as in torch.distributions, failed"
+            self.calls.append(
+                Call(aten._assert_async.msg, (self._input(args[0]), message), {}, None)
+            )
+            return True
+        if torch.is_inference_mode_enabled() and op.has_kernel_for_dispatch_key(_COMPOSITE):
+            with self:  # autograd would have broken it up, as linear into a product
+                return op._op_dk(_COMPOSITE, *args, **kwargs)
+        if not _is_repeatable(op, args, kwargs):
+            self.refuse(op.name())
             return op(*args, **kwargs)
         if op is aten.lift_fresh.default:
             return self._literal(args[0])
@@ -114,21 +152,30 @@ class Recording(TorchDispatchMode):
         given, named = with_leaves(Tensor, self._input, (args, kwargs))
         result = op(*args, **kwargs)
         if all(map(_is_plain, leaves(Tensor, result))):
-            self._note(Call(op, given, named, with_leaves(Tensor, self._output, result)))
+            made = with_leaves(Tensor, self._output, result)
+            self._note(Call(op, given, named, made, torch.is_grad_enabled()))
         else:
-            self.obstacle = f"it uses {op.name()}"
+            self.refuse(op.name())
         return result
 
     def _note(self, call: Call) -> None:
         op = call.op
-        if op.is_view or op is aten._unsafe_view.default:
+        is_view = op.is_view or op.overloadpacket in _UNDECLARED_VIEWS
+        if is_view and all(view.buffer is call.args[0].buffer for view in call.outputs):
             return
         if op._schema.is_mutable and any(view.buffer in self._borrowed for view in call.outputs):
             self.obstacle = "it writes to a numpy array"
         elif torch.Tag.inplace_view not in op.tags:
             self.calls.append(call)
         elif call.args[0].buffer.storage is not None or op.overloadpacket is aten.set_:
-            self.obstacle = f"it uses {op.name()}"
+            self.refuse(op.name())
+
+    def _is_passed_check(self, tensor: Tensor) -> bool:
+        """Torch reads such a value only to raise an error if it is false."""
+        last = self.calls[-1] if self.calls else None
+        if not last or last.op is not aten._is_all_true.default or not tensor.is_cpu:
+            return False
+        return self._buffers.get(tensor.untyped_storage()) is last.result.buffer and bool(tensor)
 
     def _literal(self, tensor: Tensor) -> Tensor:
         """`torch.tensor(…)` is a new tensor at each call, which the function may then change."""
@@ -154,7 +201,16 @@ class Recording(TorchDispatchMode):
         return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
 
 
-def _obstacle(op: Any, args: Any, kwargs: Any) -> str | None:
+def _restore(
+    memory: list[tuple[UntypedStorage, UntypedStorage]], states: dict[torch.Generator, Tensor]
+) -> None:
+    for storage, content in memory:
+        storage.copy_(content)
+    for generator, state in states.items():
+        generator.set_state(state)
+
+
+def _is_repeatable(op: Any, args: Any, kwargs: Any) -> bool:
     if op is aten.index.Tensor:
         masks = torch.bool, torch.uint8
         follows_values = any(index.dtype in masks for index in leaves(Tensor, args[1]))
@@ -162,7 +218,7 @@ def _obstacle(op: Any, args: Any, kwargs: Any) -> str | None:
         follows_values = not _FOLLOWS_VALUES.isdisjoint(op.tags)
     waits_in_python = op.namespace == "c10d"
     plain = all(map(_is_plain, leaves(Tensor, (args, kwargs))))
-    return f"it uses {op.name()}" if follows_values or waits_in_python or not plain else None
+    return plain and not follows_values and not waits_in_python
 
 
 def _is_plain(tensor: Tensor) -> bool:
@@ -182,5 +238,12 @@ class _Exports(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _EXPORTS:
-            self._recording.obstacle = f"it uses Tensor.{func.__name__}"
-        return func(*args, **kwargs or {})
+            self._recording.refuse(f"Tensor.{func.__name__}")
+        return (_one_hot if func is one_hot else func)(*args, **kwargs or {})
+
+
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """Torch's own reads the indices into Python to check them. A scatter checks them too."""
+    if num_classes < 1 or input.dtype != torch.int64:
+        return one_hot(input, num_classes)
+    return input.new_zeros((*input.shape, num_classes)).scatter_(-1, input.unsqueeze(-1), 1)

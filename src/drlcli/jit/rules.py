@@ -12,6 +12,7 @@ import torch
 from drlcli.jit import products
 from drlcli.jit.elementary import exp, log
 from drlcli.jit.expressions import (
+    FLOATS,
     INTEGERS,
     Expr,
     Operand,
@@ -21,6 +22,8 @@ from drlcli.jit.expressions import (
     constant,
     gather,
     load,
+    maximum,
+    minimum,
     position,
     sqrt,
     value,
@@ -236,6 +239,40 @@ def _layer_norm_backward(
             block.assign(_kept(out, x, batch), block.reduce("sum", terms, x.shape, batch))
 
 
+# Losses
+
+_NONE, _MEAN = 0, 1
+"""Torch's numbers for `reduction`; the third is the sum."""
+
+
+def _loss(of_error: Callable[..., Expr]) -> Callable[..., None]:
+    def rule(block: Block, out: View, x: View, target: View, reduction: int, *more: float) -> None:
+        _require(x.shape == target.shape and x.dtype == target.dtype in FLOATS)
+        loss, dims = of_error(load(x) - load(target), *more), _dims(x, None)
+        if reduction != _NONE:
+            loss, out = block.reduce("sum", loss, x.shape, dims), _kept(out, x, dims)
+        block.assign(out, loss / x.numel if reduction == _MEAN else loss)
+
+    return rule
+
+
+def _loss_backward(slope: Callable[..., Expr]) -> Callable[..., None]:
+    def rule(block: Block, out: View, grad: View, x: View, target: View, *more: float) -> None:
+        _require(x.numel and grad.dtype == x.dtype == target.dtype in FLOATS)
+        share = 1 / x.numel if more[0] == _MEAN else 1
+        block.assign(out, slope(load(x) - load(target), *more[1:]) * share * load(grad))
+
+    return rule
+
+
+def _huber(error: Expr, delta: float) -> Expr:
+    return where(abs(error) < delta, 0.5 * error * error, delta * (abs(error) - 0.5 * delta))
+
+
+def _huber_slope(error: Expr, delta: float) -> Expr:
+    return minimum(maximum(error, -delta), delta)
+
+
 # Indexing
 
 
@@ -337,6 +374,7 @@ RULES: dict[str, Callable[..., object]] = {
     "argmin": _arg("min"),
     "any": _truth("max"),
     "all": _truth("min"),
+    "_is_all_true": _truth("min"),
     "linalg_vector_norm": _vector_norm,
     "_softmax": _softmax(logarithm=False),
     "_log_softmax": _softmax(logarithm=True),
@@ -344,6 +382,10 @@ RULES: dict[str, Callable[..., object]] = {
     "_log_softmax_backward_data": _log_softmax_backward,
     "native_layer_norm": _layer_norm,
     "native_layer_norm_backward": _layer_norm_backward,
+    "mse_loss": _loss(lambda error: error * error),
+    "mse_loss_backward": _loss_backward(lambda error: 2 * error),
+    "huber_loss": _loss(_huber),
+    "huber_loss_backward": _loss_backward(_huber_slope),
     "gather": _gather,
     "index_select": _index_select,
     "index": _index,

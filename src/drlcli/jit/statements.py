@@ -57,8 +57,8 @@ class Product(NamedTuple):
 class Block:
     """The statements of one operation."""
 
-    def __init__(self, lanes: int, threads: int) -> None:
-        self.lanes, self.threads = lanes, threads
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
         self.statements: list[Assign | Product] = []
 
     def assign(self, out: View, value: Operand) -> View:

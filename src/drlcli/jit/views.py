@@ -55,9 +55,26 @@ class View(NamedTuple):
 
     def overlaps(self, other: View) -> bool:
         """May they share a byte?"""
-        return self.buffer is other.buffer and self.start < other.end and other.start < self.end
+        if self.buffer is not other.buffer or self.end <= other.start or other.end <= self.start:
+            return False
+        # Columns of one matrix interleave, as the gates of a recurrent cell do.
+        (pitch, first, last), (others_pitch, begin, end) = self._columns(), other._columns()
+        return not (pitch == others_pitch >= max(last, end) and (last <= begin or end <= first))
+
+    def _columns(self) -> tuple[int, int, int]:
+        """The longest stride, and the span of the elements within one such row, in bytes."""
+        size, stride = max(self.squeeze().dims or [(1, 1)], key=lambda dim: dim[1])
+        pitch = max(stride, 1) * self.dtype.itemsize
+        first = self.start % pitch
+        return (
+            pitch,
+            first,
+            first + self.end - self.start - (size - 1) * stride * self.dtype.itemsize,
+        )
 
     def expand(self, shape: Shape) -> View:
+        if shape == self.shape:
+            return self
         dims = [(1, 0)] * (len(shape) - len(self.shape)) + self.dims
         return self.with_dims(
             (size, 0 if own == 1 else stride)
@@ -65,7 +82,7 @@ class View(NamedTuple):
         )
 
     def squeeze(self) -> View:
-        return self.with_dims(dim for dim in self.dims if dim[0] != 1)
+        return self.with_dims(dim for dim in self.dims if dim[0] != 1) if 1 in self.shape else self
 
     def unsqueeze(self, dim: int) -> View:
         return self.with_dims([*self.dims[:dim], (1, 0), *self.dims[dim:]])
