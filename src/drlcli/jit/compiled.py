@@ -51,6 +51,7 @@ class Compiled:
 
     def _record(self) -> None:
         self.recordings += 1
+        self.program = None
         guards = Guards(self._function)
         recording = Recording(guards.watched_call)
         self.result, on_gpu = guards.result, self._device != "cpu"

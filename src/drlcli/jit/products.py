@@ -13,9 +13,8 @@ from drlcli.jit.ir import Function
 from drlcli.jit.statements import Block, Product
 from drlcli.jit.views import Shape, View
 
-_LARGEST_NATIVE = 2**18
-"""Elements of the smaller factor. Beyond this it leaves the cache, which BLAS plans for."""
-_LONGEST_NATIVE = 2**13
+_TOO_LARGE = 2**20
+"""Elements of the smaller factor. From here on it leaves the cache, which BLAS plans for."""
 _CYCLES_TO_MOVE, _CYCLES_TO_SUM_LANES = 2, 4
 """For one element that is out of order; for the lanes of one vector."""
 
@@ -24,7 +23,7 @@ def multiply(block: Block, out: View, a: View, b: View) -> None:
     if len(out.shape) == 2:
         out, a, b = out.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0)
     (batch, rows, inner), columns = a.shape, b.shape[2]
-    large = inner * min(rows, columns) > _LARGEST_NATIVE or inner > _LONGEST_NATIVE
+    large = inner * min(rows, columns) >= _TOO_LARGE
     if out.dtype not in FLOATS or large or not a.numel or not b.numel:
         raise Unsupported
     upright, flipped = Product(out, a, b), Product(out.transposed, b.transposed, a.transposed)
@@ -112,19 +111,37 @@ class ProductKernel(NamedTuple):
                             pointers, corners, self.strides, strict=True
                         )
                     )
-                    self._tile(code, out, a, b, height, width)
+                    self._tile(
+                        code, (out, a, b), height, _vectors(width, lanes * 4 // self.dtype.itemsize)
+                    )
 
-    def _tile(self, code: Function, out: str, a: str, b: str, height: int, width: int) -> None:
-        dtype, (of_out, of_a, of_b) = self.dtype, self.strides
-        zero = code.literal("0.0", dtype, width)
-        sums = [code.variable(zero) for _ in range(height)]
+    def _tile(
+        self, code: Function, corners: tuple[str, ...], height: int, vectors: list[tuple[int, int]]
+    ) -> None:
+        (out, a, b), dtype, (of_out, of_a, of_b) = corners, self.dtype, self.strides
+
+        def at(pointer: str, *steps: tuple[int | str, int]) -> str:
+            return code.advanced(pointer, dtype, [(str(index), step) for index, step in steps])
+
+        sums = {
+            (row, start): code.variable(code.literal("0.0", dtype, width))
+            for row in range(height)
+            for start, width in vectors
+        }
         for term, _ in code.blocks(self.sizes[3], 1):
-            right = code.load(code.advanced(b, dtype, [(term, of_b[1])]), dtype, width, 1)
-            column = code.advanced(a, dtype, [(term, of_a[2])])
-            for row, total in enumerate(sums):
-                left = code.load(code.advanced(column, dtype, [(str(row), of_a[1])]), dtype, 1, 0)
-                code.set(total, code.apply("fmuladd", dtype, [left, right, code.get(total)]))
-        for row, total in enumerate(sums):
-            code.store(
-                code.advanced(out, dtype, [(str(row), of_out[1])]), code.get(total), of_out[2]
-            )
+            column, line = at(a, (term, of_a[2])), at(b, (term, of_b[1]))
+            left = [code.load(at(column, (row, of_a[1])), dtype, 1, 0) for row in range(height)]
+            right = {
+                start: code.load(at(line, (start, 1)), dtype, width, 1) for start, width in vectors
+            }
+            for (row, start), total in sums.items():
+                factors = [left[row], right[start], code.get(total)]
+                code.set(total, code.apply("fmuladd", dtype, factors))
+        for (row, start), total in sums.items():
+            code.store(at(out, (row, of_out[1]), (start, of_out[2])), code.get(total), of_out[2])
+
+
+def _vectors(width: int, lanes: int) -> list[tuple[int, int]]:
+    """The start and the width of each vector in a row. The last overlaps, so as to be whole."""
+    lanes = min(lanes, width)
+    return [(min(start, width - lanes), lanes) for start in range(0, width, lanes)]

@@ -196,6 +196,8 @@ class Recording(TorchDispatchMode):
     def _output(self, tensor: Tensor) -> View:
         storage = tensor.untyped_storage()
         buffer = self._buffers.setdefault(storage, Buffer(0))
+        if buffer.nbytes not in (0, storage.nbytes()):
+            self.refuse("resize_")
         buffer.nbytes = storage.nbytes()
         offset = int(tensor.storage_offset())
         return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
