@@ -64,7 +64,8 @@ class Reopened:
     def settle(self, trees: Sequence[Tree]) -> None:
         """Call once `trees`, the settings that are still to run, are on the disk."""
         if self._renews:
-            self.code = todays(trees, self.history.files)
+            # A stranger's list could name any file of the user's, and so have it copied.
+            self.code = todays(trees, self.history.files if self.history.is_own else ())
         elif trees:
             outcome = "It goes on with the code that it began with, unless you add code=today."
             stored.say_edits(self.folder, self.history, outcome)

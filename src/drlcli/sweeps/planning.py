@@ -1,6 +1,5 @@
 """From a command line to a sweep's members, all checked before a folder is made."""
 
-import gc
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -83,8 +82,6 @@ def plan(composer: Composer, swept: list[Swept]) -> Plan:
         written = as_member(settings)
         planned.append(Planned(name, json.dumps(written)))
         kinds.setdefault(_kind(settings), TryOut(name, written))
-        if len(planned) % 100 == 0:
-            gc.collect(0)  # each job leaves cycles, and the command seldom collects by itself
     return Plan(planned, list(kinds.values()))
 
 

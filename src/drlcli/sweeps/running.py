@@ -44,7 +44,7 @@ def run_member(folder: Path, prune: Pruner | None = None, trusted: bool = False)
     except (Exception, SystemExit) as error:
         cause, details = f"{type(error).__name__}: {error}", traceback.format_exc()
     finally:
-        gc.collect(1)  # a run's cycles hold large arrays, but too few objects to set off a pass
+        gc.collect()  # a run's cycles hold large arrays and open files, but set off no pass
     record_failure(folder, cause, details)
     raise failure(cause)
 

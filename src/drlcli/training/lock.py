@@ -19,7 +19,8 @@ class Lock:
 
     def __init__(self, folder: Path) -> None:
         try:
-            self._file = (folder / _NAME).open("a+b", buffering=0)
+            flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW  # it is emptied below
+            self._file = os.fdopen(os.open(folder / _NAME, flags, 0o666), "a+b", buffering=0)
         except OSError as error:
             raise UserError(f"Cannot write in {folder}: {error.strerror}.") from None
         # A copy of the folder has another inode, and is not held.
