@@ -9,6 +9,7 @@ import torch
 from drlcli.jit import native
 from drlcli.jit.program import Program
 from drlcli.jit.recording import Call, Recording, leaves
+from drlcli.jit.statements import Target
 
 LANES = 4, 8, 16
 FLOATS = torch.float32, torch.float64, torch.bfloat16
@@ -24,11 +25,13 @@ def processor(lanes):
     """On x86, narrower vectors also get the older instructions of the processors that have them."""
     host = native.host()
     older = {4: "x86-64-v2", 8: "x86-64-v3"}
-    if lanes == host.lanes:
+    if lanes == host.target.lanes:
         return host
-    if llvm.get_process_triple().startswith("x86_64") and lanes < host.lanes:
-        return native.Processor(older[lanes], "", lanes)
-    return native.Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), lanes)
+    if llvm.get_process_triple().startswith("x86_64") and lanes < host.target.lanes:
+        return native.Processor(older[lanes], "", Target(lanes))
+    return native.Processor(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), Target(lanes)
+    )
 
 
 def shape_from(rng, least=0, most=3):

@@ -12,6 +12,7 @@ from jit_support import (
     LANES,
     broadcastable,
     check,
+    processor,
     run_compiled,
     shape_from,
     tensor_from,
@@ -20,6 +21,7 @@ from jit_support import (
 
 from drlcli.jit import lowering, pointwise, rules
 from drlcli.jit.recording import Recording
+from drlcli.jit.statements import Target
 
 ROUNDS = int(os.environ.get("JIT_ROUNDS", "1"))
 """Raise it for a longer search."""
@@ -149,7 +151,7 @@ def test_the_cases_above_reach_every_rule(monkeypatch):
         function = function_of(text, d=1)
         function = with_gradients(function) if text not in IN_PLACE else function
         for call in Recording(lambda f=function: f(*(each.clone() for each in tensors))).calls:
-            lowering.lower(call, 8)
+            lowering.lower(call, Target(8))
     tables = rules.RULES | pointwise.ARITHMETIC | pointwise.COMPARISONS | pointwise.LOGIC
     assert [name for name, rule in tables.items() if rule not in used] == []
 
@@ -174,6 +176,19 @@ def test_a_product_gives_torchs_result(lanes):
         text = rng.choice(["a @ b", f"c.{add}(a, b)", f"c.{add}(a, b, beta=0.5, alpha=2)"])
         left = check(function_of(text), tensors, lanes, scale=10)
         assert not left or 0 in (rows, inner, columns)
+
+
+@pytest.mark.parametrize("seed", range(8 * ROUNDS))
+def test_a_product_of_bfloat16s_gives_torchs_result(seed):
+    rng = random.Random(seed)
+    rows, inner, columns = rng.choices([16, 16, 18, 48, 64, 67, 80, 192], k=3)
+    batch = rng.choice([(), (), (2,)])
+    shapes = (*batch, rows, inner), (*batch, inner, columns), (columns,)
+    tensors = [tensor_from(rng, shape, torch.bfloat16) for shape in shapes]
+    tensors[0][..., 0, -1] = rng.choice([math.nan, math.inf, 1])
+    text = rng.choice(["a @ b", "c.baddbmm(a, b)" if batch else "c.addmm(a, b)"])
+    left = check(function_of(text), tensors, 16)
+    assert bool(left) == bool(inner % 2 or columns % 16 or not processor(16).target.dots_bfloat16)
 
 
 @pytest.mark.parametrize("lanes", LANES)

@@ -12,6 +12,7 @@ from jit_support import LANES, check, run_compiled, tensor_from, with_gradients
 from drlcli.jit import native, planning, tape
 from drlcli.jit.program import Program
 from drlcli.jit.recording import Recording
+from drlcli.jit.statements import Target
 
 ROUNDS = int(os.environ.get("JIT_ROUNDS", "1"))
 
@@ -163,7 +164,7 @@ def test_a_longer_recurrence_needs_no_more_kernels():
                 state = cell(x, state)
             kept.copy_(torch.autograd.grad(state.sum(), cell.weight_hh)[0])
 
-        plan = planning.plan(Recording(step).calls, 8, 1)
+        plan = planning.plan(Recording(step).calls, Target(8), 1)
         return {part.kernel for launch in plan for part in launch}
 
     assert kernels(24) == kernels(8)

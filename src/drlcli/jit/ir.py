@@ -192,6 +192,16 @@ class Function:
 
     # Arithmetic
 
+    def dot_pairs(self, a: Value, b: Value, total: Value) -> Value:
+        """`total` plus, in each of 16 lanes, the products of the two bfloat16s that it holds."""
+        kind = "<32 x bfloat>"
+        pairs = [
+            (kind, self._let(f"bitcast {self.widened(each, 16)} to {kind}")) for each in (a, b)
+        ]
+        name = "x86.avx512bf16.dpbf16ps.512"
+        call = self._intrinsic(total.type, name, (total.type, total.name), *pairs)
+        return total._replace(name=self._let(call))
+
     def evaluate(self, expr: Expr, given: dict[Expr, Value]) -> Value:
         if expr in given:
             return given[expr]

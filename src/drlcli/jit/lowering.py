@@ -11,16 +11,16 @@ from drlcli.jit.expressions import DTYPES, Expr, Unsupported, computed_as, const
 from drlcli.jit.pointwise import ARITHMETIC, COMPARISONS, LOGIC
 from drlcli.jit.recording import Call
 from drlcli.jit.rules import RULES
-from drlcli.jit.statements import Assign, Block, Product
+from drlcli.jit.statements import Assign, Block, Product, Target
 from drlcli.jit.views import View
 
 _MASKS = "condition", "mask"
 _signature = functools.cache(inspect.signature)
 
 
-def lower(call: Call, lanes: int) -> list[Assign | Product | Call]:
+def lower(call: Call, target: Target) -> list[Assign | Product | Call]:
     """The statements that do what `call` does, or else the call itself, for torch to run."""
-    block = Block(lanes)
+    block = Block(target)
     try:
         _lower(block, call)
     except Unsupported:

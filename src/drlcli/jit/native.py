@@ -12,20 +12,21 @@ import llvmlite.binding as llvm
 from drlcli.base.cache import cache_dir
 from drlcli.jit.ir import Function
 from drlcli.jit.planning import Kernel
+from drlcli.jit.statements import Target
 
 _DIGEST_BYTES = 32
 
 
 class Processor:
-    """Code for this machine, with vectors of `lanes` float32s."""
+    """Code for this machine."""
 
-    def __init__(self, name: str, features: str, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, name: str, features: str, target: Target) -> None:
+        self.target = target
         self._identity = repr((llvm.get_process_triple(), name, features, llvm.llvm_version_info))
-        target = llvm.Target.from_triple(llvm.get_process_triple())
+        family = llvm.Target.from_triple(llvm.get_process_triple())
         # The engine takes its machine for itself.
         self._machine, engines = (
-            target.create_target_machine(name, features, opt=1, jit=True) for _ in range(2)
+            family.create_target_machine(name, features, opt=1, jit=True) for _ in range(2)
         )
         self._context = llvm.create_context()  # numba's threads may be using the global one
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), engines)
@@ -46,10 +47,12 @@ class Processor:
     def _text(self, kernels: list[Kernel], names: list[str]) -> str:
         functions, declarations = [], set()
         for kernel, name in zip(kernels, names, strict=True):
-            kernel.emit(code := Function(), self.lanes)
+            kernel.emit(code := Function(), self.target.lanes)
             functions.append(code.text(name))
             declarations |= code.declarations
-        attributes = f'attributes #0 = {{ nounwind "min-legal-vector-width"="{32 * self.lanes}" }}'
+        attributes = (
+            f'attributes #0 = {{ nounwind "min-legal-vector-width"="{32 * self.target.lanes}" }}'
+        )
         return "\n".join([*functions, *sorted(declarations), attributes])
 
     def load(self, text: str, names: list[str]) -> list[int]:
@@ -90,4 +93,5 @@ def host() -> Processor:
     llvm.initialize_native_asmprinter()
     features: Any = llvm.get_host_cpu_features()
     lanes = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
-    return Processor(llvm.get_host_cpu_name(), features.flatten(), lanes)
+    dots = bool(features.get("avx512bf16")) and not features.get("amx-bf16")  # torch has AMX
+    return Processor(llvm.get_host_cpu_name(), features.flatten(), Target(lanes, dots))

@@ -9,7 +9,7 @@ from drlcli.jit.loops import Body, LoopKernel
 from drlcli.jit.lowering import lower
 from drlcli.jit.products import ProductKernel
 from drlcli.jit.recording import Call
-from drlcli.jit.statements import Product
+from drlcli.jit.statements import Product, Target
 from drlcli.jit.views import Buffer, View
 
 type Kernel = LoopKernel | ProductKernel
@@ -30,15 +30,15 @@ type Launch = list[Part]
 """Parts that may run at once. How work is cut up never changes a result."""
 
 
-def plan(calls: list[Call], lanes: int, threads: int) -> list[Launch | Call]:
-    fused = fuse([statement for call in calls for statement in lower(call, lanes)])
+def plan(calls: list[Call], target: Target, threads: int) -> list[Launch | Call]:
+    fused = fuse([statement for call in calls for statement in lower(call, target)])
     bodies = [Body(step) if isinstance(step, Loop) else step for step in fused]
     read = {buffer for body in bodies for buffer in _reads(body)}
     steps: list[Launch | Call] = []
     for body in bodies:
         if isinstance(body, Body):
             kernel, views = body.kernel(lambda each: each.storage is not None or each in read)
-            steps.append(_loop_parts(kernel.vectorized(lanes), views, threads))
+            steps.append(_loop_parts(kernel.vectorized(target.lanes), views, threads))
         else:
             steps.append(_product_parts(body, threads) if isinstance(body, Product) else body)
     return steps
@@ -82,7 +82,7 @@ def _product_parts(product: Product, threads: int) -> Launch:
     for start, length in _shares(out.shape[1], parts):
         views = [out.narrow(1, start, length), a.narrow(1, start, length), b]
         sizes = *views[0].shape, a.shape[2]
-        launch.append(Part(ProductKernel(out.dtype, sizes, tuple(v.strides for v in views)), views))
+        launch.append(Part(ProductKernel(a.dtype, sizes, tuple(v.strides for v in views)), views))
     return launch
 
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import torch
 
-from drlcli.jit.expressions import FLOATS, Unsupported, load
+from drlcli.jit.expressions import FLOATS, Unsupported, computed_as, load, value
 from drlcli.jit.ir import Function
 from drlcli.jit.statements import Block, Product
 from drlcli.jit.views import Shape, View
 
 _TOO_LARGE = 2**20
 """Elements of the smaller factor. From here on it leaves the cache, which BLAS plans for."""
+_MOST_BFLOAT16S = 2**18
 _CYCLES_TO_MOVE, _CYCLES_TO_SUM_LANES = 2, 4
 """For one element that is out of order; for the lanes of one vector."""
 
@@ -23,8 +24,10 @@ def multiply(block: Block, out: View, a: View, b: View) -> None:
     if len(out.shape) == 2:
         out, a, b = out.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0)
     (batch, rows, inner), columns = a.shape, b.shape[2]
+    if a.dtype == torch.bfloat16:
+        return _multiply_pairs(block, out, a, b)
     large = inner * min(rows, columns) >= _TOO_LARGE
-    if out.dtype not in FLOATS or large or not a.numel or not b.numel:
+    if out.dtype not in FLOATS or large or not a.numel or not columns or not b.numel:
         raise Unsupported
     upright, flipped = Product(out, a, b), Product(out.transposed, b.transposed, a.transposed)
     tiled = min(upright, flipped, key=lambda factors: _tiled_cycles(factors, block.lanes))
@@ -36,6 +39,38 @@ def multiply(block: Block, out: View, a: View, b: View) -> None:
         block.assign(out.unsqueeze(3), block.reduce("sum", load(left) * load(right), shape, [3]))
     else:
         block.statements.append(_tiled(block, *tiled))
+    return None
+
+
+def _multiply_pairs(block: Block, out: View, a: View, b: View) -> None:
+    inner, columns = b.shape[1:]
+    fits = inner % 2 == 0 and columns % block.lanes == 0 and inner * columns <= _MOST_BFLOAT16S
+    if (
+        not block.dots_bfloat16
+        or not fits
+        or not a.numel
+        or not columns
+        or a.shape[1] < block.lanes
+    ):
+        raise Unsupported
+    sums = View.temporary(out.shape, torch.float32)
+    left = _pairs(block, a.transposed).transposed
+    block.statements.append(_tiled(block, sums, left, _pairs(block, b)))
+    block.assign(out, load(sums))
+
+
+def _pairs(block: Block, matrices: View) -> View:
+    """Each two rows of bfloat16s as one of int32s."""
+    batch, (rows, step), columns = matrices.dims
+    if step == 1 and not (matrices.offset % 2 or batch[1] % 2 or columns[1] % 2):
+        dims = (batch[0], batch[1] // 2), (rows // 2, 1), (columns[0], columns[1] // 2)
+        return matrices._replace(dtype=torch.int32, offset=matrices.offset // 2).with_dims(dims)
+    even, odd = (
+        load(matrices.narrow(1, first, rows // 2, 2)).bits_as(torch.int16).to(torch.int32)
+        for first in (0, 1)
+    )
+    pairs = View.temporary((batch[0], rows // 2, columns[0]), torch.int32)
+    return block.assign(pairs, (even & 0xFFFF) | (odd << 16))
 
 
 def multiply_and_add(
@@ -43,9 +78,9 @@ def multiply_and_add(
 ) -> None:
     if not alpha or not beta:  # torch then ignores that term, even if it is NaN
         raise Unsupported
-    product = View.temporary(out.shape, out.dtype)
+    product = View.temporary(out.shape, computed_as(out.dtype))
     multiply(block, product, a, b)
-    block.assign(out, load(product) * alpha + load(bias) * beta)
+    block.assign(out, load(product) * alpha + value(bias) * beta)
 
 
 def _is_ordered(matrices: View) -> bool:
@@ -92,6 +127,7 @@ def _tiled(block: Block, out: View, a: View, b: View) -> Product:
 
 class ProductKernel(NamedTuple):
     dtype: torch.dtype
+    """Of the factors."""
     sizes: Shape
     """Batch, rows, columns, and the terms of each sum."""
     strides: tuple[Shape, ...]
@@ -123,8 +159,11 @@ class ProductKernel(NamedTuple):
         def at(pointer: str, *steps: tuple[int | str, int]) -> str:
             return code.advanced(pointer, dtype, [(str(index), step) for index, step in steps])
 
+        paired = dtype == torch.int32
         sums = {
-            (row, start): code.variable(code.literal("0.0", dtype, width))
+            (row, start): code.variable(
+                code.literal("0.0", torch.float32 if paired else dtype, width)
+            )
             for row in range(height)
             for start, width in vectors
         }
@@ -136,7 +175,10 @@ class ProductKernel(NamedTuple):
             }
             for (row, start), total in sums.items():
                 factors = [left[row], right[start], code.get(total)]
-                code.set(total, code.apply("fmuladd", dtype, factors))
+                code.set(
+                    total,
+                    code.dot_pairs(*factors) if paired else code.apply("fmuladd", dtype, factors),
+                )
         for (row, start), total in sums.items():
             code.store(at(out, (row, of_out[1]), (start, of_out[2])), code.get(total), of_out[2])
 

@@ -17,7 +17,7 @@ from drlcli.jit.views import Buffer, View
 class Program:
     def __init__(self, calls: list[Call], processor: Processor | None = None) -> None:
         processor = processor or host()
-        self.plan = planning.plan(calls, processor.lanes, usable_threads())
+        self.plan = planning.plan(calls, processor.target, usable_threads())
         self._places, size = planning.lay_out(self.plan)
         self._arena = torch.zeros(size, dtype=torch.uint8).untyped_storage()
         self._results: dict[Buffer, tuple[View, Tensor]] = {}

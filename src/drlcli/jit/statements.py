@@ -47,18 +47,30 @@ class Assign(NamedTuple):
 
 
 class Product(NamedTuple):
-    """`out = a @ b`, each [batch, rows, columns]. The columns of `b` are adjacent in memory."""
+    """`out = a @ b`, each [batch, rows, columns]. The columns of `b` are adjacent in memory.
+
+    Factors of int32 hold pairs of bfloat16s, which are neighbours in the sum.
+    """
 
     out: View
     a: View
     b: View
 
 
+class Target(NamedTuple):
+    """What the choice of loops depends on in a processor."""
+
+    lanes: int
+    """float32s in a vector."""
+    dots_bfloat16: bool = False
+    """Its quickest product of bfloat16s is AVX-512's, which takes them in pairs."""
+
+
 class Block:
     """The statements of one operation."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, target: Target) -> None:
+        self.lanes, self.dots_bfloat16 = target
         self.statements: list[Assign | Product] = []
 
     def assign(self, out: View, value: Operand) -> View:
