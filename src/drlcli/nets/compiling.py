@@ -22,10 +22,6 @@ class Runtime:
         return copy.replace(self, compile=self.compile and self.device != "cpu")
 
 
-def has_compiler() -> bool:
-    return True
-
-
 def has_native_bf16() -> bool:
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
