@@ -1,5 +1,6 @@
 # @package _global_
 algo:
+  stream_layers: 0  # as it was tuned
   batch_size: 128
   train_every: 8
   noise_hold: 2

@@ -1,5 +1,6 @@
 # @package _global_
 algo:
+  stream_layers: 0  # as it was tuned
   batch_size: 128
   noise_hold: 1
 env:
