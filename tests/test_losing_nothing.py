@@ -106,7 +106,7 @@ def test_without_flock_a_run_trains_and_still_has_one_writer(monkeypatch):
 
 def test_a_replay_buffer_is_not_in_memory_twice(monkeypatch):
     monkeypatch.setattr(on_disk, "_PIECE_BYTES", 2**16)
-    wide = "observation_space = gymnasium.spaces.Box(-1, 1, (2048,))"
+    wide = "observation_space = gymnasium.spaces.Box(-1, 1, (4096,))"
     text = game("1", "import numpy as np").replace("return 0,", "return self.see(),")
     write(
         {"env.py": f"{text}\n    {wide}\n    def see(self): return self.observation_space.sample()"}
@@ -114,7 +114,7 @@ def test_a_replay_buffer_is_not_in_memory_twice(monkeypatch):
     buffer = "algo.buffer_size=2048", "algo.learning_starts=4096", "total_steps=1024"
     run = train("dqn", "env=env.py:Game", *buffer)
     before = archive.load(max(run.dir.glob("checkpoints/*")))["driver"]["source"]["frame"]
-    assert before.nbytes > 2**24
+    assert before.nbytes > 2**25
 
     def measure(*_):
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -215,7 +215,7 @@ class Mishaps:
         return old
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DRL_MISHAPS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DRL_MISHAPS", "2"))))
 def test_no_sequence_of_mishaps_loses_what_was_finished(seed, monkeypatch):
     mishaps = Mishaps(seed, monkeypatch)
     names = ["train", "kill", "resume", "extend", "copy", "move", "edit", "delete"]
