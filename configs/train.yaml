@@ -1,11 +1,11 @@
 # Later entries win, and what you type wins over all. `drl train --help` describes every key.
 defaults:
   - _self_
+  - launching
   - algo: ppo
   - optional preset: ${algo}_${env}
   - env: CartPole
   - net: default
-  - override hydra/launcher: pool
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -23,6 +23,9 @@ env:
   drop: []
   backend: auto
   workers: auto
+  copies: auto
+  masks: auto
+  pictures: bounded
   import_path: ${cwd:}
 
 net:
@@ -36,7 +39,7 @@ net:
 seed: 0
 init: null
 device: cpu
-compile: auto
+compile: true
 precision: auto
 threads: auto
 
@@ -44,7 +47,8 @@ eval:
   every_steps: null
   episodes: 10
   final_episodes: 20
-  max_episode_steps: 10_000
+  max_episode_steps: null
+  actions: auto
 
 stop:
   at_return: null

@@ -1,11 +1,14 @@
 import os
+import tempfile
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # or threads=auto would follow the load
+_STATE = tempfile.TemporaryDirectory()  # for the record of trusted code
+os.environ["XDG_STATE_HOME"] = _STATE.name
 torch.set_num_threads(1)
 
 settings.register_profile(
@@ -22,9 +25,3 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(autouse=True)
-def with_numpys_usual_generator():
-    """Environments that a test steps by hand leave their own in its place."""
-    np.random.set_bit_generator(np.random.MT19937(0))

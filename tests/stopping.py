@@ -13,6 +13,8 @@ from drlcli.training import archive
 from drlcli.training.building import Extras
 from drlcli.training.interrupts import Interrupted
 
+_ASIDE = ("versions", "changes")
+
 
 class Crash(Exception):
     pass
@@ -42,7 +44,7 @@ def stopped(folder, arguments, at, how=terminate, **objects):
 def result(folder):
     """But for what depends on the clock, or on what else the process has imported."""
     whole = json.loads(Path(folder, "result.json").read_text())
-    return {key: whole[key] for key in whole if "second" not in key and key != "versions"}
+    return {key: whole[key] for key in whole if "second" not in key and key not in _ASIDE}
 
 
 def checkpoints(folder):

@@ -5,7 +5,13 @@ from support import CONTINUOUS, ONE_PROCESS, curves, same_weights, train
 
 import drlcli
 
-COMMON = {"train/return", "train/episode_length", "train/grad_norm", "eval/return"}
+COMMON = {
+    "train/return",
+    "train/episode_length",
+    "train/grad_norm",
+    "eval/return",
+    "eval/final_return",
+}
 CRITIC, POLICY = {"train/td_error", "train/value_loss"}, {"train/policy_loss", "train/entropy"}
 PPO_KL = CRITIC | POLICY | {"train/explained_variance", "train/kl"}
 TAGS = {

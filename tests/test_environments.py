@@ -12,7 +12,6 @@ from toy_envs import Noisy, Remember, Toy, actions_for, named
 from toy_runs import command, learn, opened, task_of
 
 from drlcli import UserError
-from drlcli.envs.task import TRIAL_STEPS
 from drlcli.training.folder import read_config
 from drlcli.training.policy import read_policy
 
@@ -156,7 +155,7 @@ def test_the_normaliser_sees_each_observation_that_was_acted_on_once(algo):
 
     arguments = "net.normalize_obs=true", "eval.final_episodes=0", "total_steps=64"
     run = support.train(algo, *arguments, env=lambda: Watched(acted=actions_for(algo)))
-    ages = ages[TRIAL_STEPS:]
+    ages = ages[-run.result["steps"] :]
     statistics = read_policy(run.dir)["statistics"]["observations"]
     assert statistics["count"] == run.result["steps"] == len(ages)
     assert statistics["mean"] == pytest.approx(np.mean(ages))
@@ -246,15 +245,15 @@ def test_init_starts_from_another_runs_weights_and_normaliser(algo):
 
 def test_init_from_another_shape_is_refused():
     first = support.train("ppo", "total_steps=32")
-    with pytest.raises(UserError, match="init= needs the same spaces"):
+    with pytest.raises(UserError, match="does not have the spaces"):
         support.train("ppo", f"init={first.dir}", "env=Acrobot")
 
 
 @pytest.mark.parametrize("setting", ["net.normalize_obs=false", "net.activation=relu"])
 def test_init_into_a_network_that_reads_the_weights_otherwise_is_refused(setting):
     first = support.train("ppo", "total_steps=32", setting)
-    with pytest.raises(UserError, match=f"trained with {setting}. Add that"):
-        support.train("ppo", f"init={first.dir}")
+    with pytest.raises(UserError, match=f"trained with {setting}. Keep that"):
+        support.train("ppo", f"init={first.dir}", "net.activation=tanh", "net.normalize_obs=true")
 
 
 def test_init_with_raw_rewards_drops_the_old_reward_scale():

@@ -58,10 +58,15 @@ def test_a_saved_policy_acts_as_the_trainers_did(algo):
 
 
 def test_short_episodes_are_not_favoured():
-    lengths = itertools.cycle([1, 20])
-    arguments = "total_steps=32", "eval.final_episodes=10"
-    run = support.train("ppo", *arguments, env=lambda: Toy(length=next(lengths)))
-    assert run.eval_return == 10.5
+    """Of two copies, one ends each episode at once, and the other at the time limit."""
+    limits = itertools.cycle([1, 5])
+
+    def env():
+        return gymnasium.make("CartPole-v1", max_episode_steps=next(limits))
+
+    assert (
+        support.train("ppo", "total_steps=32", "eval.final_episodes=10", env=env).eval_return == 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,7 +80,8 @@ def test_short_episodes_are_not_favoured():
 def test_an_endless_episode_stops_at_a_stated_cap(env, score, capped, capsys):
     run = support.train("ppo", "total_steps=32", "eval.max_episode_steps=40", env=env)
     assert run.eval_return == score
-    assert ("2 of 2 evaluation episodes were cut at 40 steps" in capsys.readouterr().err) == capped
+    assert ("episodes were cut at 40 steps" in capsys.readouterr().err) == capped
+    assert run.result["eval_episodes_cut"] == 2 * capped
 
 
 def test_the_command_scores_by_its_seed_and_leaves_the_run_alone(capsys):

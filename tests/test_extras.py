@@ -34,7 +34,7 @@ def test_mujoco_leaves_no_log_file_and_no_warnings(tmp_path, capfd):
 
 def test_mujoco_steps_as_gymnasiums_does():
     with opened("Hopper-v5") as envs, gymnasium.make("Hopper-v5") as theirs:
-        theirs.reset(seed=envs.local.instances[0].env.unwrapped.np_random_seed)
+        theirs.reset(seed=envs.local.copies[0].env.unwrapped.np_random_seed)
         for action in np.random.default_rng(0).normal(size=(5, 1, 3)).astype(np.float32):
             step = envs.step(action, np.ones(1, np.int64))
             obs, reward, *_ = theirs.step(action[0].clip(-1, 1))

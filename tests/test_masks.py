@@ -35,10 +35,13 @@ class Tempting(Toy):
 
 @pytest.mark.parametrize("algo", support.DISCRETE)
 def test_the_best_legal_action_is_learned_and_no_other_is_taken(algo):
-    policy = learn(
-        algo, 1536 if algo == "reinforce" else 640, "algo.gamma=0.1", env=Masked
-    ).policy  # it checks each action
-    assert policy.act([0]) == 3
+    """The environment checks each action."""
+    exploring = [] if algo == "dqn" else ["algo.entropy_coef=0.1"]
+    steps = 1536 if algo == "reinforce" else 640
+    policy = learn(algo, steps, "algo.gamma=0.1", *exploring, env=Masked).policy
+    assert policy.act([0], mask=[0, 1, 1, 1], deterministic=True) == 3
+    with pytest.raises(UserError, match=r"trained with action masks.*Pass mask="):
+        policy.act([0])
     assert policy.act([0], mask=[1, 1, 1, 0]) != 3
     assert policy.act([0], mask=np.array([True, False, False, False])) == 0
 
@@ -92,7 +95,7 @@ def test_taxi_is_masked():
 def test_a_mask_that_comes_late_is_refused():
     class Late(Toy):
         def info(self):
-            return {"action_mask": [1, 0]} if self.age > 20 else {}
+            return {"action_mask": [1, 0]} if self.age > 50 else {}
 
     with pytest.raises(UserError, match=r"Return it from reset\(\) too"):
-        support.train("ppo", "env.kwargs.length=30", env=Late)
+        support.train("ppo", "env.kwargs.length=60", env=Late)

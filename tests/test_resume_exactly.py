@@ -29,6 +29,7 @@ def classic(algo, *more):
     return case(algo, "Pendulum" if algo in ("sac", "td3") else "CartPole", *few, *more)
 
 
+STICKY = "env.wrappers=[{_target_:StickyAction,repeat_action_probability:0.3}]"
 OWN = ["algo.rollout_steps=64"]
 CASES = {
     **{f"{algo}-compiled-env": classic(algo) for algo in ONE_PROCESS},
@@ -43,8 +44,8 @@ CASES = {
     "masks": case("ppo", "Taxi", "log.info=[prob]"),
     "curriculum": case("ppo", named(Curriculum), *OWN, steps=2560),
     "growing-state": case("ppo", named(Hoarding), *OWN, steps=2560),
-    "stateful-wrapper": case("ppo", "CartPole", "env.wrappers=NormalizeReward", *OWN, steps=2560),
-    "box2d": case("ppo", "BipedalWalker", *OWN, steps=2560),
+    "stateful-wrapper": case("ppo", "CartPole", STICKY, *OWN, steps=2560),
+    "box2d": case("ppo", "LunarLander", *OWN, steps=2560),
     "mujoco": case("ppo", "Hopper", *OWN, steps=2560),
     "minatar": case("ppo", "MinAtar/Breakout", *OWN, steps=2560),
     "atari": case(
@@ -111,9 +112,8 @@ def test_the_comparison_notices_state_that_was_not_saved(monkeypatch):
 def test_carried_attributes_are_restored_without_replaying_the_whole_run():
     chosen = CASES["curriculum"]
     state = newest_state(stopped("run", chosen["arguments"], chosen["at"]))
-    for instance in state["driver"]["collector"]["envs"]["instances"].values():
-        assert instance["anchor"]["episode"] > 0
-        assert len(instance["actions"]) < 510
+    for instance in state["driver"]["collector"]["envs"]["copies"].values():
+        assert len(instance["actions"]) <= state["steps"] / 2 - 7
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
@@ -121,6 +121,6 @@ def test_an_environment_that_cannot_be_restored_goes_on_from_fresh_episodes(algo
     chosen = case(algo, named(Outside))
     run = drlcli.resume(stopped("run", chosen["arguments"], chosen["at"]))
     assert "cannot be restored exactly" in capsys.readouterr().err
-    assert run.result["steps"] == 320
+    assert run.result["steps"] == 320 and run.result["fresh_episodes_at"] == [192]
     # Seven steps of reward 1: no part of an abandoned episode is counted into a fresh one.
     assert {value for _, value in curves(run.dir)["train/return"]} == {7}

@@ -30,7 +30,8 @@ def test_its_checkpoint_gives_the_policy_and_the_score_that_it_recorded(stored):
         (run / name).unlink()
     again = drlcli.resume(run)
     assert same_weights(again.dir, stored)
-    assert again.eval_return == result(stored)["eval_return"]
+    if stored.name != "format_1":  # whose evaluation seeded every reset
+        assert again.eval_return == result(stored)["eval_return"]
 
 
 def test_it_is_extended(stored):

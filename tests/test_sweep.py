@@ -42,7 +42,7 @@ class Fated(gym.Env):
                 raise RuntimeError("the simulator broke")
             if self.fate == "exit":
                 raise SystemExit(3)
-            if self.fate == "die":
+            if self.fate == "die" or pathlib.Path(f"{self.fate} dies").exists():
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.fate == "dawdle":
                 pathlib.Path("dawdling").write_text(str(os.getpid()))
@@ -118,7 +118,7 @@ def test_failures_stop_no_other_job_and_a_resume_tries_them_again(fork, capfd, m
     assert status == 1
     assert statuses() == {"raise": "failed", "die": "failed", "exit": "failed", "live": "finished"}
     assert "3 failed runs" in summary and "my fate" not in summary
-    for fate, cause in {"raise": "simulator broke", "die": "SIGKILL", "exit": "Exit"}.items():
+    for fate, cause in {"raise": "simulator broke", "die": "SIGKILL", "exit": "sys.exit(3)"}.items():
         member = Path(f"sweep/env.kwargs.fate={fate}")
         assert cause in summary
         assert cause in read_result(member)["error"]

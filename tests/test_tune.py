@@ -147,7 +147,7 @@ def test_a_killed_search_goes_on_and_outlives_failing_trials(capsys):
     assert main(["resume", "search", "algo.gamma=0.5"]) == 2
     assert "cannot change" in capsys.readouterr().err
 
-    Path("fated.py").write_text(FATED.replace('fate == "die"', 'fate == "dawdle"'))
+    Path("dawdle dies").touch()
     done = drl("resume", "search", "trials=7")
     assert done.returncode == 1, done.stderr
     after = [trial.params for trial in study.trials]

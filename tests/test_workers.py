@@ -1,10 +1,8 @@
 """Environments in worker processes."""
 
+import copy
 import os
-import pickle
 import threading
-import time
-from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -14,7 +12,6 @@ from toy_envs import Fragile, Noisy, Toy, named
 from toy_runs import opened, task_of
 
 from drlcli import UserError
-from drlcli.base import processes
 from drlcli.base.processes import Worker, WorkerError
 from drlcli.envs import task
 
@@ -35,7 +32,7 @@ def test_workers_give_the_same_run(algo):
 def test_a_long_evaluation_takes_workers_and_scores_the_same(monkeypatch):
     started, start = [], Worker._start
     monkeypatch.setattr(Worker, "_start", lambda *given: started.append(1) or start(*given))
-    settings = f"env={named('Noisy')}", "env.num_envs=3", "env.workers=1", "eval.episodes=0"
+    settings = "env.backend=gymnasium", "env.num_envs=3", "env.workers=1", "eval.episodes=0"
     runs = []
     for long in (1e9, 0):
         monkeypatch.setattr(task, "_LEAST_SECONDS_OF_STEPPING", long)
@@ -49,22 +46,6 @@ def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatc
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     with opened("here", 2) as alone, opened("here", 2, workers=1) as shared:
         assert len(pids(shared)) == 2 and np.array_equal(alone.obs, shared.obs)
-
-
-@pytest.mark.parametrize(("seconds_away", "yields"), [(6e-5, [17, 17]), (3e-3, [1, 0])])
-def test_a_wait_stays_awake_only_on_a_core_of_its_own(monkeypatch, seconds_away, yields):
-    away, counted = [], []
-    monkeypatch.setattr(processes, "time", SimpleNamespace(perf_counter=lambda: sum(away)))
-    monkeypatch.setattr(os, "sched_yield", lambda: away.append(seconds_away))
-    reading, writing = os.pipe()
-    inbox = processes._Inbox(reading)
-    with inbox.pipe, os.fdopen(writing, "wb", buffering=0) as sender:
-        sender.write(pickle.dumps("early") + pickle.dumps("one") + pickle.dumps("two"))
-        assert inbox.take() == "early" and not away  # the rest is now buffered, so the pipe is bare
-        for message in ("one", "two"):
-            assert inbox.take() == message
-            counted.append(len(away) - sum(counted))
-    assert counted == yields
 
 
 def test_a_crash_shows_the_users_own_traceback():
@@ -91,11 +72,9 @@ def test_a_worker_that_dies_is_reported():
     ],
 )
 def test_auto_takes_workers_only_where_they_pay(monkeypatch, seconds, cores, count, workers):
-    clock = iter(np.arange(100) * seconds)
     monkeypatch.setattr(task, "usable_cores", lambda: cores)
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "perf_counter", lambda: next(clock))
-        tried = task_of(Toy, workers="auto")
+    tried = task_of(Toy, workers="auto")
+    tried.findings = copy.replace(tried.findings, step_seconds=seconds)
     assert tried._workers(count, steps=1e6) == workers
     assert tried._workers(count, steps=1e3) == 0
     assert tried._workers(count, steps=1e6, threads=2) == (workers if cores > 2 else 0)

@@ -104,6 +104,20 @@ class Masked(Toy):
         return float(action)
 
 
+class Fidget(Toy):
+    """It shows nothing, and pays for each change of action. So a greedy policy earns 0."""
+
+    def __init__(self):
+        super().__init__(length=20)
+
+    def observe(self):
+        return np.float32([0])
+
+    def reward(self, action):
+        changed, self.last = self.age > 0 and action != self.last, action
+        return float(changed)
+
+
 class Noisy(Toy):
     """Draws from every generator that users draw from. Episodes differ in length."""
 

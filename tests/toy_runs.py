@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 import support
 
 from drlcli.cli.main import main
-from drlcli.envs.building import FACTORY_ID, Blueprint
+from drlcli.envs.building import FACTORY_ID, EnvFactory
 from drlcli.envs.settings import EnvSettings
 from drlcli.envs.task import Task
-from drlcli.training.runtime import own_generators
 
 _PLAIN = {"kwargs": {}, "wrappers": [], "num_envs": 1, "max_episode_steps": None, "drop": []}
 _PLAIN |= {"frame_stack": 1, "backend": "auto", "workers": 0, "import_path": "."}
+_PLAIN |= {"masks": "auto", "pictures": "bounded"}
 
 _PPO = ["algo.rollout_steps=32", "algo.epochs=4", "algo.minibatches=2", "algo.clip_eps=0.2"]
 _REPLAY = ["algo.learning_starts=128", "algo.batch_size=64", "algo.train_every=4", "algo.n_step=1"]
@@ -29,14 +29,16 @@ _LEARNING = {
 
 def task_of(env, **settings):
     """`env` is an id or a factory."""
-    env_id, factory = (env, None) if isinstance(env, str) else (FACTORY_ID, env)
-    with own_generators():
-        return Task(Blueprint(EnvSettings(id=env_id, **_PLAIN | settings), factory))
+    env_id, function = (env, None) if isinstance(env, str) else (FACTORY_ID, env)
+    task = Task(EnvFactory(EnvSettings(id=env_id, **_PLAIN | settings), function))
+    task.close()
+    return task
 
 
 @contextmanager
 def opened(env, count=1, seed=0, **settings):
-    with own_generators(), closing(task_of(env, **settings).open(count, seed)) as envs:
+    with closing(task_of(env, **settings).open(count, seed)) as envs:
+        envs.start()
         yield envs
 
 
@@ -49,6 +51,5 @@ def learn(algo, steps, *overrides, **objects):
 def command(capsys, *arguments):
     """Runs `drl` in this process. Returns its status, its output and its errors."""
     capsys.readouterr()
-    with own_generators():
-        status = main([str(argument) for argument in arguments])
+    status = main([str(argument) for argument in arguments])
     return status, *capsys.readouterr()

@@ -46,6 +46,6 @@ def resume(
 
 def load(run: str | PathLike[str], net: NetBuilder | None = None) -> Policy:
     """The policy in a run's folder, or in a policy file. It runs no code but `net`."""
-    from drlcli.training.policy import Policy, model_of, read_policy
+    from drlcli.training.policy import Policy, read_policy
 
-    return Policy(model_of(read_policy(Path(run)), net))
+    return Policy(read_policy(Path(run)), net)

@@ -9,6 +9,7 @@ Print the line that makes Tab complete commands, algorithms, environments and ke
 import importlib
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from drlcli.base import yaml_text
@@ -83,7 +84,7 @@ def _keys_in(file: str) -> Iterator[str]:
     tree = yaml_text.parse(yaml_text.read_text(path), path)
     for base in tree.pop("defaults", ()):
         if isinstance(base, str) and base != "_self_":
-            yield from _keys_in(f"algo/{base}")
+            yield from _keys_in(str(Path(file).with_name(base)))
     yield from _dotted(tree)
     if "algo" in tree and "records" in tree["algo"]:
         yield "records"

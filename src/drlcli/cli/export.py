@@ -1,5 +1,6 @@
-"""Write a run's greedy policy as an ONNX file that takes raw observations and gives the
-environment's own actions. RUN may be a policy file, such as best.safetensors."""
+"""Write a run's policy as an ONNX file that takes raw observations and gives the
+environment's own actions. RUN may be a policy file, such as best.safetensors. The file
+samples its actions if the run was scored so; actions=greedy or actions=sampled overrules that."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,23 +11,29 @@ from drlcli.cli import options
 from drlcli.config import overrides, stored
 from drlcli.training.building import own_network
 from drlcli.training.export import export_onnx
-from drlcli.training.policy import model_of, read_policy
+from drlcli.training.policy import DETERMINISTIC, Policy, read_policy
 
-USAGE = "drl export RUN policy.onnx [net.module=path/to/file.py:Class] [trust=true]"
+USAGE = "drl export RUN policy.onnx [actions=auto] [net.module=path/to/file.py:Class] [trust=true]"
 
 
 @user_code.afresh()
 def run(arguments: Sequence[str]) -> None:
     paths, words = options.split(arguments)
     trusted, typed = stored.split_trust(overrides.single(words))
-    if len(paths) != 2 or paths[1].suffix != ".onnx" or dict(typed).keys() - {"net.module"}:
+    given = dict(typed)
+    actions, module = str(given.pop("actions", "auto")), given.pop("net.module", None)
+    if actions not in DETERMINISTIC:
+        raise UserError(f"actions={actions}: should be one of {', '.join(DETERMINISTIC)}.")
+    if len(paths) != 2 or paths[1].suffix != ".onnx" or given:
         raise UserError(f"Give a run's folder and a file ending in .onnx, as in: {USAGE}")
     saved = read_policy(paths[0])
-    if typed:
+    if module:
         user_code.search(Path.cwd())
-    module = str(typed[-1].value) if typed else stored.network_of(paths[0], saved["net"], trusted)
-    lines = export_onnx(model_of(saved, own_network(module, None)), paths[1])
-    print(f"Wrote {paths[1]}", *lines, sep="\n  ")
+    module = str(module) if module else stored.network_of(paths[0], saved["net"], trusted)
+    policy = Policy(saved, own_network(module, None))
+    sampled = policy.samples(DETERMINISTIC[actions])
+    lines = export_onnx(policy.model, paths[1], sampled)
+    print(f"Wrote {paths[1]}{', which samples its actions' * sampled}", *lines, sep="\n  ")
 
 
 def describe(arguments: Sequence[str]) -> str:

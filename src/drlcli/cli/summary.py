@@ -14,7 +14,10 @@ def print_summary(run: Run) -> None:
     )
     if run.eval_return is not None:
         spread, episodes = result["eval_return_std"], result["eval_episodes"]
-        print(f"Score: {run.eval_return:,.5g} ± {spread:,.3g} over {episodes} greedy episodes.")
+        actions, cut = result.get("eval_actions", "greedy"), result.get("eval_episodes_cut")
+        ending = f", {cut} of them cut short" if cut else ""
+        played = f"{episodes} {actions} episodes{ending}"
+        print(f"Score: {run.eval_return:,.5g} ± {spread:,.3g} over {played}.")
     print(f"Saved in {folder}\n\nNext:")
     plays_go = board_size(read_config(run.dir)["env"]["id"])
     print(f"  drl board {folder}\n  drl {'play' if plays_go else 'eval'} {folder}")

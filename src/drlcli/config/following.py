@@ -12,4 +12,4 @@ from drlcli.training.naming import named_code
 def recipe_from(written: dict[str, Any]) -> Recipe:
     if named_code(written):
         user_code.search(written["env"]["import_path"])
-    return recipe_for(run_settings(written), Extras())
+    return recipe_for(run_settings(written), Extras(), fresh=False)  # the leader refuses for all

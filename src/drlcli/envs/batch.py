@@ -1,15 +1,19 @@
-"""What the rest of the program knows of an environment."""
+"""The contract: all that the rest of the program knows of an environment."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.spaces import Dict
 
 from drlcli.base.errors import NotFinite
 from drlcli.envs.actions import Actions
 from drlcli.envs.observations import Observations
-from drlcli.envs.parts import from_json, to_json
+from drlcli.envs.parts import from_json, shown, to_json
+
+MASK_KEY = "action_mask"
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,23 @@ class Spaces:
 
     @classmethod
     def of(
-        cls, observed: Any, acted: Any, drop: Sequence[str], frames: int, masked: bool
+        cls,
+        observed: Any,
+        acted: Any,
+        drop: Sequence[str],
+        frames: int,
+        masked: bool,
+        pictures: str = "bounded",
     ) -> Spaces:
         actions = Actions(acted)
-        return cls(Observations(observed, drop, frames, actions.logits * masked), actions)
+        return cls(Observations(observed, drop, frames, actions.logits * masked, pictures), actions)
+
+    @property
+    def mask_is_observed(self) -> bool:
+        """Whether the observation has a part that is a mask over the actions."""
+        space = self.observations.space
+        part = space.spaces.get(MASK_KEY) if isinstance(space, Dict) else None
+        return part is not None and math.prod(part.shape or ()) == self.actions.logits > 1
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -31,12 +48,17 @@ class Spaces:
             "drop": list(self.observations.drop),
             "frames": self.observations.frames,
             "masked": self.observations.mask_size > 0,
+            "pictures": self.observations.picture_rule,
+            "origin": self.observations.origin.tolist(),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Spaces:
         observed, acted = from_json(saved["observation"]), from_json(saved["action"])
-        return cls.of(observed, acted, saved["drop"], saved["frames"], saved["masked"])
+        rest = (saved[key] for key in ("drop", "frames", "masked", "pictures"))
+        spaces = cls.of(observed, acted, *rest)
+        spaces.observations.origin[:] = saved["origin"]
+        return spaces
 
     def layout(self) -> object:
         """Equal for two `Spaces` if a network of the one can read and act in the other."""
@@ -50,41 +72,56 @@ class Frame:
 
     def __init__(self, spaces: Spaces, array: np.ndarray) -> None:
         layout = spaces.observations
-        self.bytes, self._actions, self._slots = array.data, spaces.actions, layout.slots(array)
+        self.bytes, self._actions = array.data, spaces.actions
+        self._slots = [(part, slot, layout.origin_of(part)) for part, slot in layout.slots(array)]
         self._floats = layout.floats_of(array)
         self._legal = self._floats[layout.mask_start :] if layout.mask_size else None
 
     def write(self, observation: Any, mask: Any = None) -> None:
         """With no `mask`, every action is legal."""
-        for part, slot in self._slots:
-            part.write(observation, slot)
+        for part, slot, origin in self._slots:
+            part.write(observation, slot, origin)
         if self._legal is not None:
             self._legal[:] = 1 if mask is None else self._actions.encode_mask(mask)
         if 0 in np.isfinite(self._floats).tobytes():  # several times as quick as all()
-            raise NotFinite("An observation", "Check what the environment returns, as float32.")
+            remedy = f"It is {shown(observation)}. Make every entry a number that fits float32."
+            raise NotFinite("An observation", remedy)
 
 
 class Step(NamedTuple):
-    """One step of each environment. The arrays are reused by the next step."""
+    """One step of each slot. The arrays are reused by the next step."""
 
     next_obs: np.ndarray
     """What the action led to, even where the episode then ended."""
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    moved: np.ndarray
+    """Whether the slot took a step. If not, the rest of its row means nothing."""
 
 
 class Envs(Protocol):
-    """Copies of an environment. One whose episode ends starts the next within the same step."""
+    """A batch of slots, in each of which one agent plays one episode after another.
+
+    A slot whose episode ends begins the next within the same step. Each kind of environment is an
+    adapter to this. One that can be restored exactly does so in `restore_state`; any other begins
+    fresh episodes there, and sets `interrupted`.
+    """
 
     spaces: Spaces
     obs: np.ndarray
-    """The row that each copy is waiting for an action on."""
-    interrupted: bool
-    """Whether a restore had to give up the episodes that were under way."""
+    """The row that each slot is waiting for an action on."""
+    interrupted: str
+    """Why a restore had to give up the episodes that were under way, if it did."""
+
+    def start(self) -> None:
+        """Begins the first episodes, unless that or a restore has been done."""
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
-        """Copies whose `active` entry is 0 wait, and their part of the result means nothing."""
+        """Slots whose `active` entry is 0 wait."""
+
+    def restart(self) -> None:
+        """Gives up the episodes under way, and begins the next."""
 
     def drain_info(self) -> dict[str, float]:
         """Means of the `info` figures that were asked for, since the last call."""

@@ -161,6 +161,7 @@ def _begin_episode(world: World, env: int) -> None:
 @kernel
 def step_all(world: World, actions: np.ndarray, active: np.ndarray, step: Step) -> None:
     for env in range(len(actions)):
+        step.moved[env] = active[env] > 0
         if not active[env]:
             continue
         reward, terminated = _advance(world.task, world.states[env], np.float64(actions[env, 0]))
@@ -177,7 +178,7 @@ def step_all(world: World, actions: np.ndarray, active: np.ndarray, step: Step) 
 
 class ClassicEnvs:
     saved = ("streams", "states", "ages", "obs")
-    interrupted = False
+    interrupted = ""
 
     def __init__(
         self, task: Task, time_limit: int, spaces: Spaces, count: int, seed: int, first: int
@@ -190,9 +191,15 @@ class ClassicEnvs:
         self.world = World(
             task.number, time_limit, start_range, self.streams, self.states, self.ages, self.obs
         )
-        flags = np.zeros((2, count), bool)
-        self.outcome = Step(np.zeros_like(self.obs), np.zeros(count), flags[0], flags[1])
-        for env in range(count):
+        flags = np.zeros((3, count), bool)
+        self.outcome = Step(np.zeros_like(self.obs), np.zeros(count), *flags)
+        self.restart()
+
+    def start(self) -> None:
+        pass
+
+    def restart(self) -> None:
+        for env in range(len(self.obs)):
             _begin_episode(self.world, env)
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from drlcli.base.errors import UserError, did_you_mean
-from drlcli.envs.parts import Path, categories, dotted, leaves, pick
+from drlcli.envs.parts import Path, categories, dotted, leaves, pick, shown
 
 type Kind = Literal["numbers", "bits", "choices", "float_picture", "byte_picture"]
 _ORDER: tuple[Kind, ...] = ("numbers", "bits", "choices", "float_picture", "byte_picture")
@@ -39,33 +39,51 @@ class Part:
         sizes, first = categories(self.space) or ((), ())
         return [(int(size), int(start)) for size, start in zip(sizes, first, strict=True)]
 
-    def write(self, observation: Any, slot: np.ndarray) -> None:
-        """Copy this part of a whole observation into its columns."""
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        return bool(self.kind != "byte_picture" and np.dtype(self.space.dtype).kind in "iub")
+
+    def write(self, observation: Any, slot: np.ndarray, origin: np.ndarray | None = None) -> None:
+        """Copy this part of a whole observation into its columns, less the `origin`."""
+        given = observation
         try:
-            value = np.asarray(pick(observation, self.path))
+            value = np.asarray(given := pick(observation, self.path))
+            if value.dtype.kind == "O":
+                value = np.array([float(each) for each in value.flat]).reshape(value.shape)
+            if self.is_whole and value.dtype.kind == "f" and (value != value.round()).any():
+                raise ValueError("the space holds whole numbers")
             if self.choices:
                 _one_hot(self.choices, value.ravel().tolist(), slot)
                 return
             if value.shape != slot.shape:
                 if value.ndim > 1 and _long_axes(value.shape) != _long_axes(self.space.shape or ()):
                     raise ValueError(f"its shape is {value.shape}")
+                if value.size != len(slot):
+                    raise ValueError(f"it has {value.size} entries, not {len(slot)}")
                 value = value.reshape(len(slot))
-            slot[...] = value
+            slot[...] = value if origin is None else value.astype(np.float64) - origin
             if self.kind == "byte_picture" and value.dtype != slot.dtype and (slot != value).any():
                 raise ValueError("its pixels are not whole numbers from 0 to 255")
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"The observation{self.name and ' ' + self.name} does not fit its space "
-                f"{self.space}: {error!r}. Make observation_space say what is returned."
+                f"{self.space}: {error!r}. It is {shown(given)}. "
+                "Make observation_space say what is returned."
             ) from None
 
 
 class Observations:
     def __init__(
-        self, space: Space[Any], drop: Sequence[str] = (), frames: int = 1, mask_size: int = 0
+        self,
+        space: Space[Any],
+        drop: Sequence[str] = (),
+        frames: int = 1,
+        mask_size: int = 0,
+        pictures: str = "bounded",
     ) -> None:
         self.space, self.drop, self.frames, self.mask_size = space, tuple(drop), frames, mask_size
-        kept = [(path, part, _kind(path, part)) for path, part in _kept(space, drop)]
+        self.picture_rule = pictures
+        kept = [(path, part, _kind(path, part, pictures)) for path, part in _kept(space, drop)]
         self.parts: list[Part] = []
         used = {False: 0, True: 0}
         for path, part, kind in sorted(kept, key=lambda entry: _ORDER.index(entry[2])):
@@ -77,6 +95,8 @@ class Observations:
         self.pictures = [part for part in self.parts if part.kind.endswith("picture")]
         self.numbers = self._end_of("numbers")
         """How many leading features are measurements, the only ones worth normalising."""
+        self.origin = np.zeros(self.numbers)
+        """Taken from them in float64, where float32 would round their changes away."""
         self.features = self._end_of("numbers", "bits", "choices")
         self.mask_start, self.floats = used[False], used[False] + mask_size
         self.dtype = np.dtype(np.uint8 if used[True] else np.float32)
@@ -93,6 +113,10 @@ class Observations:
             (part, (picture_bytes if part.kind == "byte_picture" else floats)[part.columns])
             for part in self.parts
         ]
+
+    def origin_of(self, part: Part) -> np.ndarray | None:
+        origin = self.origin[part.columns]
+        return origin if part.kind == "numbers" and origin.any() else None
 
     def _end_of(self, *kinds: Kind) -> int:
         return max((part.columns.stop for part in self.parts if part.kind in kinds), default=0)
@@ -120,7 +144,7 @@ def _kept(space: Space[Any], drop: Sequence[str]) -> list[tuple[Path, Space[Any]
     return kept
 
 
-def _kind(path: Path, part: Space[Any]) -> Kind:
+def _kind(path: Path, part: Space[Any], pictures: str) -> Kind:
     if categories(part):
         return "choices"
     if not isinstance(part, spaces.Box | spaces.MultiBinary):
@@ -134,9 +158,15 @@ def _kind(path: Path, part: Space[Any]) -> Kind:
         _, height, width, _ = picture_axes(part.shape)
         # A 2-D array of floats is more often a table than a picture.
         smallest = 5 if len(part.shape) > 2 else 16 if in_bytes else math.inf
-        if min(height, width) >= smallest:
+        if min(height, width) >= smallest and (in_bytes or pictures == "any" or _has_pixels(part)):
             return "byte_picture" if in_bytes else "float_picture"
     return "bits" if isinstance(part, spaces.MultiBinary) or part.dtype == np.bool_ else "numbers"
+
+
+def _has_pixels(box: Any) -> bool:
+    """A picture is not normalised, so a table of prices must not pass for one."""
+    low, high = box.low.min(), box.high.max()
+    return bool(low >= -1 and (1 <= high <= 255 if box.dtype.kind != "f" else high in (1, 255)))
 
 
 def _long_axes(shape: Sequence[int]) -> list[int]:

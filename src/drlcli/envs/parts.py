@@ -1,5 +1,6 @@
 """Nested Gymnasium spaces as flat lists of parts, and as JSON."""
 
+import reprlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,11 @@ def pick(value: Any, path: Path) -> Any:
     for key in path:
         value = value[key]
     return value
+
+
+def shown(value: Any) -> str:
+    """What the user's code gave, on one short line."""
+    return " ".join(reprlib.Repr(maxother=120, maxstring=60).repr(value).split())
 
 
 def nest(space: Space[Any], values: Iterator[Any]) -> Any:

@@ -2,21 +2,29 @@
 
 import importlib
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, did_you_mean, missing_extra
+from drlcli.envs.process_state import ProcessState
 
 
-def spec_of(env_id: str) -> EnvSpec | None:
+def for_imports(import_path: str) -> ProcessState:
+    """What a module draws as it is imported is then the same in every process and every command."""
+    return ProcessState(0, str(Path(import_path if Path(import_path).is_dir() else ".").resolve()))
+
+
+def spec_of(env_id: str, import_path: str) -> EnvSpec | None:
     """What is registered for an id that `resolve` gave. None if it names a class or a function."""
     module, _, name = env_id.rpartition(":")
-    if user_code.names_file(env_id) or (module and hasattr(sys.modules[module], name)):
+    if user_code.names_file(env_id):
+        return None
+    if module and hasattr(user_code.import_module(module, import_path), name):
         return None
     return gymnasium.spec(name)
 
@@ -31,13 +39,11 @@ def resolve(name: str, import_path: str, also_known: Sequence[str] = ()) -> str:
 
     Letter case does not matter, and a name without a version means the newest.
     """
-    if import_path not in sys.path:
-        sys.path.append(import_path)
     if user_code.names_file(name):
         return name
     module, _, short = name.rpartition(":")
     if module:
-        imported = user_code.import_module(module)
+        imported = user_code.import_module(module, import_path)
         if hasattr(imported, short):  # first, or a class called Pendulum would lose to Pendulum-v1
             return name
         if found := _find(short):

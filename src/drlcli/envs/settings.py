@@ -35,4 +35,10 @@ class EnvSettings(Settings):
     workers: Literal["auto"] | Whole
     """Processes that step environments beside the main one. Results do not depend on it."""
     import_path: str
-    """A folder in which to look for the user's modules: where the run was started."""
+    """Where the run was started: the environment's working folder, and where modules are sought."""
+    copies: Literal["auto", "together", "apart", "one"] = "auto"
+    """Copies can share a process, need one each, or only one can exist. auto tries it out."""
+    masks: Literal["auto", "info", "none"] = "info"
+    """auto finds action masks in info, in an action_masks() method or in the observation."""
+    pictures: Literal["bounded", "any"] = "any"
+    """Which 3-D Boxes of numbers go to a CNN: those with the bounds of pixels, or any."""

@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
@@ -13,22 +15,36 @@ from drlcli.base.errors import UserError, missing_extra, say
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco", "ale_py": "atari"}
 
 
+def import_entry_point(spec: EnvSpec) -> None:
+    with _explained(spec):
+        importlib.import_module(str(spec.entry_point).partition(":")[0])
+
+
 def make(spec: EnvSpec, limit: int | None, kwargs: dict[str, Any]) -> Env[Any, Any]:
-    entry_point = str(spec.entry_point)
-    extra = next((name for root, name in _EXTRAS.items() if entry_point.startswith(root)), None)
     kwargs = {"max_episode_steps": limit, "disable_env_checker": True, **kwargs}
-    try:
-        if extra == "mujoco":
+    with _explained(spec):
+        if _extra(spec) == "mujoco":
             importlib.import_module("mujoco").set_mju_user_warning(_mujoco_warning)
-        if extra == "atari":
+        if _extra(spec) == "atari":
             return _atari(spec, kwargs)
         return gymnasium.make(spec, **kwargs)
+
+
+def _extra(spec: EnvSpec) -> str | None:
+    entry_point = str(spec.entry_point)
+    return next((name for root, name in _EXTRAS.items() if entry_point.startswith(root)), None)
+
+
+@contextmanager
+def _explained(spec: EnvSpec) -> Iterator[None]:
+    try:
+        yield
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        if extra:
+        if extra := _extra(spec):
             raise missing_extra(spec.id, extra) from None
         raise UserError(f"{spec.id} cannot be made: {error}") from None
     except TypeError as error:
-        if "keyword argument" not in str(error):
+        if "__init__() " not in str(error) and "unexpected keyword" not in str(error):
             raise
         cause = str(error).partition(" was raised from")[0]
         raise UserError(f"{spec.id} cannot be made: {cause}. Check env.kwargs.") from None

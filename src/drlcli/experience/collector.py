@@ -43,6 +43,7 @@ class Ledger(NamedTuple):
     length: np.ndarray
     totals: np.ndarray
     """Steps taken; then episodes, their returns and their lengths since the last drain."""
+    longest: np.ndarray
 
 
 @kernel
@@ -60,7 +61,7 @@ def _write_down(step: Step, steps: Steps, t: int, ledger: Ledger, obs: np.ndarra
         _copy_rows(obs, steps.obs[t + 1])
     going = False
     for env in range(len(step.reward)):
-        moved = ledger.quota[env] > 0
+        moved = step.moved[env]
         steps.age[t, env] = ledger.length[env] if moved else WAITED
         steps.reward[t, env] = step.reward[env] if moved else 0.0
         steps.terminated[t, env] = moved and step.terminated[env]
@@ -72,6 +73,7 @@ def _write_down(step: Step, steps: Steps, t: int, ledger: Ledger, obs: np.ndarra
             ledger.totals[1] += 1
             ledger.totals[2] += ledger.score[env]
             ledger.totals[3] += ledger.length[env]
+            ledger.longest[0] = max(ledger.longest[0], ledger.length[env])
             ledger.score[env], ledger.length[env] = 0.0, 0
             ledger.quota[env] -= 1
         going |= ledger.quota[env] > 0
@@ -114,7 +116,8 @@ class Collector:
         self.quota = np.full(self.count, _NO_QUOTA)
         self.score, self.length = np.zeros(self.count), np.zeros(self.count, np.int64)
         self.totals = np.zeros(4)
-        self._ledger = Ledger(self.quota, self.score, self.length, self.totals)
+        longest = np.zeros(1, np.int64)
+        self._ledger = Ledger(self.quota, self.score, self.length, self.totals, longest)
 
     @property
     def steps(self) -> int:
@@ -138,6 +141,7 @@ class Collector:
     def collect(self, steps: Steps, explore: float) -> Steps:
         """Fills `steps`. Returns it, cut short if every environment's quota ran out."""
         envs, actor = self.envs, self.actor
+        envs.start()
         actor.refresh()
         steps.obs[0] = envs.obs
         if isinstance(envs, ClassicEnvs) and (net := actor.inference.perceptron) is not None:
@@ -163,6 +167,10 @@ class Collector:
         if not episodes:
             return {}
         return {"return": returns / episodes, "episode_length": lengths / episodes}
+
+    def keep_longest_in(self, longest: np.ndarray) -> None:
+        """`longest` holds one number, which is kept at the length of the longest episode."""
+        self._ledger = self._ledger._replace(longest=longest)
 
     def forget_episodes_under_way(self) -> None:
         self.score[:] = self.length[:] = 0

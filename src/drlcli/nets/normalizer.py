@@ -3,9 +3,23 @@
 import numpy as np
 
 from drlcli.base import ranks
+from drlcli.base.kernels import kernel
 from drlcli.maths.moments import absorb
 from drlcli.nets.encoder import Reader
 from drlcli.nets.mirror import Mirror
+
+_FLOAT32_STEP, _LEAST_VARIANCE = 2.0**-23, 1e-60
+
+
+@kernel
+def _standardize(
+    mean: np.ndarray, variance: np.ndarray, shift: np.ndarray, scale: np.ndarray
+) -> None:
+    for i in range(len(mean)):
+        # The usual 1e-8, but never so much that it drowns a number whose units make it tiny.
+        varies = variance[i] > (_FLOAT32_STEP * mean[i]) ** 2 + _LEAST_VARIANCE
+        epsilon = min(1e-8, 1e-2 * variance[i]) if varies else 1e-8
+        shift[i], scale[i] = mean[i], (variance[i] + epsilon) ** -0.5
 
 
 class Normalizer:
@@ -29,7 +43,6 @@ class Normalizer:
 
     def publish(self) -> None:
         """Tells the reader the current statistics."""
-        self._shift.array[: len(self.mean)] = self.mean
-        self._scale.array[: len(self.mean)] = (self.variance + 1e-8) ** -0.5
+        _standardize(self.mean, self.variance, self._shift.array, self._scale.array)
         self._shift.push()
         self._scale.push()

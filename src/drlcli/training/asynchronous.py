@@ -6,17 +6,18 @@ outright. Nothing is locked (Mnih et al. 2016; Recht et al. 2011).
 """
 
 import functools
-import select
 import tempfile
 import time
+from contextlib import closing
+from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from drlcli.base.errors import NotFinite, UserError
-from drlcli.base.processes import Worker
+from drlcli.base.processes import Worker, close_all
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.nets.optimizer import Optimizer
@@ -31,7 +32,8 @@ def _statistics(agent: Agent) -> list[tuple[Any, str]]:
     optimizers = [each for each in vars(agent.algorithm).values() if isinstance(each, Optimizer)]
     owners: list[Any] = [*optimizers, agent.normalizer]
     return [(owner, name) for owner in owners for name in owner.saved] + [
-        (agent.rewards, "moments")
+        (agent.rewards, "moments"),
+        (agent, "longest_episode"),
     ]
 
 
@@ -58,6 +60,7 @@ class _AsynchronousLearner:
         for (owner, name), array in zip(_statistics(agent), shared[2:], strict=True):
             is_tensor = isinstance(getattr(owner, name), torch.Tensor)
             setattr(owner, name, torch.from_numpy(array) if is_tensor else array)
+        self._learner.collector.keep_longest_in(agent.longest_episode)
 
     def ready(self) -> None:
         self._agent.normalizer.publish()
@@ -110,10 +113,12 @@ class Asynchronous:
     def restore_state(self, state: dict[str, Any]) -> None:
         restore_state(self.agent, state["agent"])
         self.steps = state["steps"]
+        self.agent.interrupted = "A3C's workers do not save theirs"
 
     def close(self) -> None:
-        while self._workers:
-            self._workers.pop().close()
+        workers, self._workers = self._workers, []
+        with closing(self.agent.evaluation):
+            close_all(workers)
 
     def _start(self) -> list[Worker]:
         arrays = _arrays(self.agent)
@@ -132,7 +137,7 @@ class Asynchronous:
         return self._workers
 
     def _reported(self) -> list[Worker]:
-        ready = select.select(self._workers, [], [])[0]
+        ready = cast(list[Worker], wait(cast(Any, self._workers)))
         for worker in ready:
             try:
                 report: Report = worker.receive()

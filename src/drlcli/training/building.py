@@ -5,11 +5,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from drlcli.algos.setup import AsynchronousSettings
 from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, restore_state
-from drlcli.envs.building import Blueprint
+from drlcli.envs.building import EnvFactory
 from drlcli.envs.task import Task
 from drlcli.go.settings import board_size
 from drlcli.training import distributed, runtime
@@ -42,13 +44,31 @@ def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | No
     return given or (user_code.load(module) if module else None)
 
 
-def recipe_for(settings: RunSettings, extras: Extras) -> Recipe:
-    """Tries the environment out, and decides what was left to `auto`."""
+def recipe_for(settings: RunSettings, extras: Extras, fresh: bool = True) -> Recipe:
+    """Tries the environment out, and decides what was left to `auto`. Close its task."""
     if board_size(settings.env.id):
         raise UserError(f"{settings.algo.name} cannot play Go. Use algo=alphago or algo=alphazero.")
-    task = Task(Blueprint(settings.env, extras.env))
-    net = own_network(settings.net.module, extras.net)
-    return Recipe(runtime.decide(settings, task.spaces), task, net)
+    with ExitStack() as unless_all_is_well:
+        task = Task(EnvFactory(settings.env, extras.env), fresh)
+        unless_all_is_well.callback(task.close)
+        _require_room(settings, task)
+        if settings.net.normalize_obs:
+            task.spaces.observations.origin[:] = task.findings.origin
+        net = own_network(settings.net.module, extras.net)
+        recipe = Recipe(runtime.decide(settings, task.spaces), task, net)
+        unless_all_is_well.pop_all()
+    return recipe
+
+
+def _require_room(settings: RunSettings, task: Task) -> None:
+    if task.exists_once and isinstance(settings.algo, AsynchronousSettings):
+        task.require_room_for(2, "Use algo=a2c env.num_envs=1, which learns in one process")
+    task.require_room_for(settings.env.num_envs)
+    if task.exists_once and (settings.eval.episodes or settings.eval.final_episodes):
+        say(
+            f"Only one copy of the environment can exist: {task.findings.cause}. So it is also "
+            "evaluated, between training's episodes, and eval.* changes what is trained on."
+        )
 
 
 def restore(driver: Driver, state: State) -> None:
@@ -67,10 +87,11 @@ def build(
 ) -> tuple[RunSettings, Driver]:
     """The settings with every `auto` decided, and the driver for them."""
     runtime.keep_freed_memory()
-    stack.enter_context(runtime.own_generators())
+    stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller's generator stays as it was
     settings = distributed.shared_out(settings) if ranks.count > 1 else settings
-    left_to_auto = settings.compile == "auto"
-    recipe = None if settings.algo.plays_go else recipe_for(settings, extras)
+    recipe = None if settings.algo.plays_go else recipe_for(settings, extras, fresh)
+    if recipe:
+        stack.callback(recipe.task.close)
     settings = recipe.settings if recipe else runtime.decide(settings, None)
     stack.enter_context(runtime.threads(int(settings.threads)))
     stack.enter_context(runtime.on_device(settings.device))
@@ -89,7 +110,4 @@ def build(
         driver = distributed.Leader(recipe._replace(settings=built))
     else:
         driver = Learner(recipe._replace(settings=built), settings.seed)
-    spaces = recipe.task.spaces if recipe else None
-    if left_to_auto and not settings.compile and runtime.worth_compiling(settings, spaces):
-        say("No C++ compiler found, so the update runs eagerly. With g++ it is much faster.")
     return settings, stack.enter_context(closing(driver))

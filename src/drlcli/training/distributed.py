@@ -68,10 +68,10 @@ def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
     with suppress(ranks.RankLost), ranks.minding_losses():
         written, spaces = ranks.from_leader()
         recipe = recipe_from(written)
-        recipe.task.spaces = Spaces.from_json(spaces)  # its own trial may have seen other data
+        recipe.task.adopt(Spaces.from_json(spaces))  # its own trial may have seen other data
         torch.set_num_threads(int(recipe.settings.threads))
         rank = _Rank(recipe)
-        with closing(rank.learner):
+        with closing(recipe.task), closing(rank.learner):
             while True:
                 method, arguments = ranks.from_leader()
                 _CALLS[method](rank, *arguments)

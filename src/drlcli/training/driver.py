@@ -1,6 +1,7 @@
 """What the loop asks of whatever it drives."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from torch import nn
@@ -10,16 +11,32 @@ from drlcli.training.evaluation import Score
 
 class Evaluate(Protocol):
     is_cheap: bool
+    can_sample: bool
+    interrupted: str
+    """Why its environments could not be restored, if they could not."""
 
-    def __call__(self, episodes: int, seed: int, on_progress: Callable[[], None]) -> Score: ...
+    def __call__(
+        self, episodes: int, seed: int, on_progress: Callable[[], None], sampled: bool
+    ) -> Score: ...
+
+    def settle(self) -> None:
+        """An evaluation is complete, and may count in the next checkpoint."""
 
 
 class Learned(Protocol):
+    interrupted: str
+    """Why a restore had to begin fresh episodes, if it did."""
+    findings: dict[str, Any]
+    """What it adds to `result.json`."""
+
     @property
     def model(self) -> nn.Module: ...
 
     def as_policy(self) -> dict[str, Any]:
         """What the policy file holds."""
+
+    def acting_as(self, policy: dict[str, Any]) -> AbstractContextManager[None]:
+        """Within it, the model has the weights of a policy file."""
 
     def evaluator(self) -> Evaluate: ...
 

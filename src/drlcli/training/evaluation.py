@@ -1,28 +1,42 @@
-"""Scoring the greedy policy, in environments of its own, without touching the training."""
+"""Playing episodes to score a policy, in copies of the environment that serve nothing else."""
 
+import copy
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from drlcli.base.errors import say
+from drlcli.base.state import export_state, restore_state
+from drlcli.envs.batch import Envs
+from drlcli.envs.gymnasium_envs import GymnasiumEnvs
 from drlcli.envs.task import Task
-from drlcli.experience.collector import Collector
+from drlcli.experience.collector import Collector, Steps
 from drlcli.experience.rollouts import quotas
 from drlcli.maths.returns import running_returns
 from drlcli.nets.actor import Actor
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Model
-from drlcli.training.runtime import own_generators
+from drlcli.nets.sampling import can_sample
 
-_MOST_ENVS = 16
+_MOST_COPIES = 16
+_LEAST_CAP, _PATIENCE = 10_000, 10
+"""With no time limit, an episode is cut at twice the longest that has ended, or at `_LEAST_CAP`.
+The first to get there may run on for `_PATIENCE` times as long, in case it does end."""
+
+
+def usual_cap(longest: int) -> int:
+    return max(_LEAST_CAP, 2 * longest)
 
 
 class Score(NamedTuple):
     returns: np.ndarray
     steps: int
+    cut: int = 0
+    """How many of the episodes had not ended at the cap."""
+    sampled: bool = False
 
     @property
     def mean(self) -> float:
@@ -32,44 +46,147 @@ class Score(NamedTuple):
     def std(self) -> float:
         return float(self.returns.std())
 
+    @property
+    def standard_error(self) -> float:
+        return self.std / max(len(self.returns) - 1, 1) ** 0.5
+
+    def joined(self, other: Score) -> Score:
+        returns = np.concatenate([self.returns, other.returns])
+        return Score(returns, self.steps + other.steps, self.cut + other.cut, self.sampled)
+
     def as_result(self) -> dict[str, Any]:
         """A final score's part of `result.json`."""
-        return {"eval_return": self.mean, "eval_return_std": self.std}
+        return {
+            "eval_return": self.mean,
+            "eval_return_std": self.std,
+            "eval_actions": "sampled" if self.sampled else "greedy",
+            "eval_episodes_cut": self.cut,
+        }
 
 
 class Evaluator:
-    def __init__(self, task: Task, model: Model, runtime: Runtime, cap: int) -> None:
-        self._cap = None if task.has_time_limit else cap
-        self._task = task.limited_to(cap) if self._cap else task
-        self._model, self._runtime = model, runtime.without_builds()
+    """Its copies are built once, and go on from one evaluation to the next, as a script's would."""
+
+    def __init__(
+        self,
+        task: Task,
+        model: Model,
+        runtime: Runtime,
+        seed: int,
+        most_episodes: int,
+        cap: int | None,
+        longest: np.ndarray,
+    ) -> None:
+        """`longest` holds the length of training's longest episode."""
+        self._task, self._model, self._seed = task, model, seed
+        self._runtime = runtime.without_builds()
+        self._given_cap, self._trainings_longest = cap, longest
+        self._most_episodes = most_episodes
+        # Copies that each began a data set from its start would score only that start.
+        repeats = task.findings.is_gymnasiums and task.findings.has_time_limit
+        most = min(most_episodes, task.factory.settings.num_envs, _MOST_COPIES)
+        self._count = max(most, 1) if repeats else 1
         self.is_cheap = task.compiled
-        self._likely_length: float = task.time_limit or cap
+        self.can_sample = can_sample(model)
+        self.interrupted = ""
+        self._envs: Envs | None = None
+        self._lender: Collector | None = None
+        self._longest, self._endless, self._said_cut = np.zeros(1, np.int64), False, False
+        self._settled: dict[str, Any] = {"envs": None, "longest": 0, "endless": False}
+
+    def borrow_from(self, training: Collector) -> None:
+        """For an environment that can exist only once."""
+        self._lender = training
 
     def __call__(
-        self, episodes: int, seed: int, on_progress: Callable[[], None] = lambda: None
+        self,
+        episodes: int,
+        seed: int,
+        on_progress: Callable[[], None] = lambda: None,
+        sampled: bool = False,
     ) -> Score:
-        task = self._task
-        count = min(episodes, task.blueprint.settings.num_envs, _MOST_ENVS)
-        alone = not task.takes_long(episodes * self._likely_length)
+        envs = self._opened(episodes, seed)
+        actor = Actor(self._model, len(envs.obs), seed, 1.0, self._runtime)
         with (
-            own_generators(),
-            closing(task.open(count, seed, alone=alone, threads=torch.get_num_threads())) as envs,
+            torch.random.fork_rng(devices=[]),  # a user's network may draw from it
+            envs.lent() if isinstance(envs, GymnasiumEnvs) else nullcontext(),
         ):
-            collector = Collector(envs, Actor(self._model, count, seed, 1.0, self._runtime))
-            collector.quota[:] = quotas(episodes, count)
-            buffer = collector.allocate(1024 if task.compiled else 32)
-            returns, so_far, capped = [], np.zeros(count), 0
-            while collector.quota.any():
-                steps = collector.collect(buffer, explore=0.0)
-                totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
-                returns.append(totals[steps.terminated | steps.truncated])
-                capped += int((steps.age[steps.truncated] + 1 == self._cap).sum())
-                on_progress()
-        self._likely_length = collector.steps / episodes
-        if capped:
+            if self._lender and self._lender.length.any():  # training's episode is played out first
+                self._lender.forget_episodes_under_way()
+                self._play(Collector(envs, actor), 1, True, on_progress)
+            collector = Collector(envs, actor)
+            collector.keep_longest_in(self._longest)
+            score = self._play(collector, episodes, sampled, on_progress)
+        if score.cut and not self._said_cut:
+            self._said_cut = True
             say(
-                f"{capped} of {episodes} evaluation episodes were cut at {self._cap:,} steps, as "
-                "the environment has no time limit. eval.max_episode_steps sets that cap."
+                f"Evaluation episodes were cut at {self.cap:,} steps, as the environment has no "
+                "time limit. eval.max_episode_steps sets that cap."
             )
-            self._cap = None  # said once
-        return Score(np.concatenate(returns), collector.steps)
+        return score
+
+    @property
+    def cap(self) -> int:
+        longest = max(self._longest.item(), self._trainings_longest.item())
+        return self._given_cap or usual_cap(longest)
+
+    def settle(self) -> None:
+        """Call when an evaluation is complete. A checkpoint never holds half of one."""
+        envs = copy.deepcopy(export_state(self._envs)) if self._envs else self._settled["envs"]
+        self._settled = {"envs": envs, "longest": self._longest.item(), "endless": self._endless}
+
+    def export_state(self) -> dict[str, Any]:
+        return self._settled
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        self._settled = copy.deepcopy(state)
+        self._longest[:], self._endless = state["longest"], state["endless"]
+
+    def close(self) -> None:
+        if self._envs:
+            self._envs.close()
+
+    def _opened(self, episodes: int, seed: int) -> Envs:
+        task = self._task
+        if self._lender:
+            return self._lender.envs
+        if task.compiled:
+            return task.open(min(episodes, self._count), seed)
+        if not self._envs:
+            spec = task.factory.spec
+            steps = self._most_episodes * ((spec and spec.max_episode_steps) or _LEAST_CAP)
+            alone, threads = not task.takes_long(steps), torch.get_num_threads()
+            self._envs = task.open(self._count, self._seed, alone=alone, threads=threads)
+            saved = self._settled["envs"]
+            if saved and len(saved["obs"]) == self._count:  # or eval.* has been changed
+                restore_state(self._envs, saved)
+                self.interrupted = self._envs.interrupted
+        return self._envs
+
+    def _play(
+        self, collector: Collector, episodes: int, sampled: bool, on_progress: Callable[[], None]
+    ) -> Score:
+        collector.quota[:] = quotas(episodes, collector.count)
+        buffer = collector.allocate(1024 if self._task.compiled else 32)
+        returns, so_far, cut = [], np.zeros(collector.count), 0
+        capped = not self._task.findings.has_time_limit  # and then there is one copy
+        score_at_cap: np.ndarray | None = None
+        while collector.quota.any():
+            limit = self.cap * (1 if score_at_cap is None else _PATIENCE)
+            rows = limit - collector.length.item() if capped else None
+            steps = collector.collect(Steps(*(column[:rows] for column in buffer)), float(sampled))
+            totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
+            returns.append(ended := totals[steps.terminated | steps.truncated])
+            if len(ended):
+                score_at_cap = None
+            elif capped and collector.length.item() >= limit:
+                if score_at_cap is None and not (self._given_cap or self._endless):
+                    score_at_cap = so_far.copy()
+                    continue
+                returns.append(so_far.copy() if score_at_cap is None else score_at_cap)
+                score_at_cap, self._endless, cut = None, True, cut + 1
+                collector.envs.restart()
+                collector.forget_episodes_under_way()
+                collector.quota -= 1
+            on_progress()
+        return Score(np.concatenate(returns), collector.steps, cut, sampled)

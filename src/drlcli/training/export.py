@@ -15,15 +15,17 @@ from torch import Tensor, nn
 from drlcli.base.errors import UserError, missing_extra
 from drlcli.base.files import replacing
 from drlcli.envs.actions import ActionPart
-from drlcli.envs.instance import MASK_KEY
+from drlcli.envs.batch import MASK_KEY
 from drlcli.envs.observations import Part
 from drlcli.envs.parts import dotted
+from drlcli.nets.encoder import Seen
 from drlcli.nets.model import Model
+from drlcli.nets.sampling import sample
 
 _OPSET = 18
 
 
-def export_onnx(model: Model, path: Path) -> list[str]:
+def export_onnx(model: Model, path: Path, sampled: bool) -> list[str]:
     """Returns a line on each of the graph's inputs and outputs."""
     try:
         importlib.import_module("onnxscript")
@@ -35,7 +37,7 @@ def export_onnx(model: Model, path: Path) -> list[str]:
         try:
             with _quiet():
                 program: Any = torch.onnx.export(
-                    _Deployed(model).eval(),
+                    _Deployed(model, sampled).eval(),
                     (list(examples.values()),),
                     input_names=list(examples),
                     output_names=[dotted(("action", *p.path)) for p in model.spaces.actions.parts],
@@ -51,6 +53,7 @@ def export_onnx(model: Model, path: Path) -> list[str]:
                 f"torch cannot export your network: {cause.rstrip('.')}. Its forward() must use "
                 "only torch operations, and must not branch on the values of a tensor."
             ) from None
+        _forget_sources(program.model)
         partial.write_bytes(program.model_proto.SerializeToString())
     graph = program.model.graph
     return [
@@ -60,19 +63,30 @@ def export_onnx(model: Model, path: Path) -> list[str]:
     ]
 
 
+def _forget_sources(model: Any) -> None:
+    """The exporter notes where each node came from, with the paths of this machine."""
+    for graph in (model.graph, *model.functions.values()):
+        for each in (graph, *graph.all_nodes()):
+            each.metadata_props.clear()
+            each.doc_string = None
+
+
 class _Deployed(nn.Module):
     """`Policy.act` in tensors, for a batch."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, sampled: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.sampled = model, sampled
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         layout, actions = self.model.spaces.observations, self.model.spaces.actions
         floats: list[Tensor] = []
         picture_bytes: list[Tensor] = []
         for part, value in zip(layout.parts, inputs, strict=False):
-            columns = _columns(part, value.reshape(value.shape[0], layout.frames, -1).float())
+            value = value.reshape(value.shape[0], layout.frames, -1)
+            if (origin := layout.origin_of(part)) is not None:
+                value = value.double() - torch.tensor(origin)
+            columns = _columns(part, value.float())
             (picture_bytes if part.kind == "byte_picture" else floats).append(columns)
         absent = [columns[..., :0]]
         seen = self.model.reader.see(
@@ -81,8 +95,15 @@ class _Deployed(nn.Module):
         if layout.mask_size:
             choices = inputs[-1].split(self.model.choices, 1)
             seen = seen._replace(legal=torch.cat([c | ~c.any(1, True) for c in choices], 1))
-        rows = self.model.greedy(seen)
+        rows = self._sample(seen) if self.sampled else self.model.greedy(seen)
         return [_decoded(part, rows) for part in actions.parts]
+
+    def _sample(self, seen: Seen) -> Tensor:
+        actions, batch = self.model.spaces.actions, seen.vector.shape[0]
+        width = actions.logits + actions.continuous
+        gumbel = -(-torch.rand(batch, width).clamp(1e-10, 1 - 1e-7).log()).log()
+        normal = torch.randn(batch, width)
+        return sample(self.model, seen, gumbel[:, : actions.logits], normal[:, actions.logits :])
 
 
 def _columns(part: Part, values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The driver of the algorithms that play Go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from drlcli.go.settings import Komi, Size, board_size
 from drlcli.go.yardstick import play_yardstick
 from drlcli.training.evaluation import Score
 from drlcli.training.go_players import read_go_player
+from drlcli.training.policy import weights_kept
 from drlcli.training.runtime import runtime_of
 from drlcli.training.settings import RunSettings
 
@@ -47,6 +49,7 @@ def _table(settings: RunSettings) -> Table:
         "net.module": net.module,
         "net.activation": net.activation != "relu",
         "log.info": settings.log.info,
+        "eval.actions": settings.eval.actions == "sampled",
     }
     for key in filter(unused.get, unused):
         raise UserError(f"{key} does not apply to Go. Leave it out.")
@@ -60,6 +63,7 @@ def _table(settings: RunSettings) -> Table:
 
 class GoAgent:
     saved = ("model", "algorithm", "rng")
+    interrupted = ""
 
     def __init__(self, settings: RunSettings) -> None:
         assert isinstance(settings.algo, GoSettings)
@@ -84,22 +88,36 @@ class GoAgent:
             settings.algo, self.setup
         )
         self.rng = self.setup.rng
+        self.findings: dict[str, Any] = {}
 
     def as_policy(self) -> dict[str, Any]:
         played = {"size": self._table.size, "komi": self._table.komi, "mixing": self._algo.mixing}
         return {"go": played, **self.model.as_saved()}
+
+    @contextmanager
+    def acting_as(self, policy: dict[str, Any]) -> Iterator[None]:
+        with weights_kept(self.model):
+            self.model.keep_only_prior()
+            self.model.load(policy)
+            yield
 
     def evaluator(self) -> _Evaluator:
         return _Evaluator(self.setup, self._algo.opponent_simulations)
 
 
 class _Evaluator:
-    is_cheap = False
+    is_cheap = can_sample = False
+    interrupted = ""
 
     def __init__(self, setup: GoSetup, simulations: int) -> None:
         self._setup, self._simulations = setup, simulations
 
-    def __call__(self, episodes: int, seed: int, on_progress: Callable[[], None]) -> Score:
+    def settle(self) -> None:
+        pass
+
+    def __call__(
+        self, episodes: int, seed: int, on_progress: Callable[[], None], sampled: bool
+    ) -> Score:
         judge, rounds = self._setup.frozen(self._setup.networks["reinforced"]), []
         for first in range(0, episodes, _GAMES_AT_ONCE):
             table = self._setup.table._replace(games=min(episodes - first, _GAMES_AT_ONCE))

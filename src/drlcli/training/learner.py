@@ -1,8 +1,11 @@
 """One turn of the circle: environment, experience, update, metrics."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from drlcli.algos.setup import Algorithm, Setup
@@ -10,6 +13,7 @@ from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
+from drlcli.envs.batch import Spaces
 from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rewards import Rewards
@@ -18,10 +22,19 @@ from drlcli.nets.model import Design, Model
 from drlcli.nets.normalizer import Normalizer
 from drlcli.nets.settings import NetSettings
 from drlcli.training.evaluation import Evaluator
-from drlcli.training.policy import NetBuilder, as_policy, load_weights, read_policy
+from drlcli.training.policy import (
+    NetBuilder,
+    as_policy,
+    load_weights,
+    read_policy,
+    require_same_spaces,
+    weights_kept,
+)
 from drlcli.training.reports import Report
 from drlcli.training.runtime import runtime_of, threads
 from drlcli.training.settings import RunSettings
+
+_LEAST_INHERITED_COUNT = 1_000
 
 
 class Recipe(NamedTuple):
@@ -32,21 +45,23 @@ class Recipe(NamedTuple):
     net: NetBuilder | None
 
 
-def _require_same_net(theirs: dict[str, Any], ours: NetSettings) -> None:
-    """Under other values of these, the weights would fit, and mean something else."""
+def _require_fit(start: dict[str, Any], spaces: Spaces, net: NetSettings) -> None:
+    """In other spaces or under other settings the weights might fit, and mean something else."""
+    require_same_spaces(Spaces.from_json(start["spaces"]), spaces, "init=: this environment")
     for name in ("activation", "normalize_obs"):
-        if theirs[name] != getattr(ours, name):
-            setting = f"net.{name}={str(theirs[name]).lower()}"
-            raise UserError(f"init= names a run that was trained with {setting}. Add that.")
+        if start["net"][name] != getattr(net, name):
+            setting = f"net.{name}={str(start['net'][name]).lower()}"
+            raise UserError(f"init= names a run that was trained with {setting}. Keep that.")
 
 
 class Agent:
     """An algorithm, and all that it has learned. It needs no environment to be open."""
 
-    saved = ("model", "algorithm", "rng", "normalizer", "rewards")
+    saved: tuple[str, ...] = ("model", "algorithm", "rng", "normalizer", "rewards")
+    saved += ("origin", "longest_episode", "evaluation")
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
-        self._recipe, settings, spaces = recipe, recipe.settings, recipe.task.spaces
+        settings, spaces = recipe.settings, recipe.task.spaces
         algo, runtime = settings.algo, runtime_of(settings)
         start = read_policy(Path(settings.init)) if settings.init else None
 
@@ -55,8 +70,8 @@ class Agent:
             with threads(1):  # orthogonal initialisation depends on the number of threads
                 model = Model(spaces, settings.net, design, recipe.net)
             if start:
-                _require_same_net(start["net"], settings.net)
-                remedy = "init= needs the same spaces, net.* settings and kind of algorithm."
+                _require_fit(start, spaces, settings.net)
+                remedy = "init= needs the same net.* settings and kind of algorithm."
                 load_weights(model, start["model"], remedy)
             return model.ready_to_train(runtime.device, runtime.precision)
 
@@ -67,18 +82,40 @@ class Agent:
         self.rewards = Rewards(
             algo.rewards, self.model, algo.gamma, settings.env.num_envs // ranks.count
         )
+        self.origin, self.longest_episode = spaces.observations.origin, np.zeros(1, np.int64)
         if start:
+            self.origin[:] = start["spaces"]["origin"]
             restore_state(self.normalizer, start["statistics"]["observations"])
-            self.rewards.moments[:] = start["statistics"]["returns"]
-            self.rewards.publish()
+            # Or the statistics of a long run would never give way to those of a changed task.
+            most = max(_LEAST_INHERITED_COUNT, settings.total_steps // 10)
+            self.normalizer.count.clip(max=most, out=self.normalizer.count)
+            self.rewards.inherit()
+        self.evaluation = Evaluator(
+            recipe.task,
+            self.model,
+            runtime,
+            derive(settings.seed, "evaluation"),
+            max(settings.eval.episodes, settings.eval.final_episodes),
+            settings.eval.max_episode_steps,
+            self.longest_episode,
+        )
+        if settings.eval.actions == "sampled" and not self.evaluation.can_sample:
+            raise UserError(f"{algo.name}'s policy has no distribution. Leave out eval.actions.")
+        self.interrupted = ""
+        self.findings: dict[str, Any] = {}
 
     def as_policy(self) -> dict[str, Any]:
-        sums = {"observations": export_state(self.normalizer), "returns": self.rewards.moments}
-        return as_policy(self.model, sums)
+        statistics = {"observations": export_state(self.normalizer)}
+        return as_policy(self.model, statistics) | {"longest_episode": self.longest_episode.item()}
+
+    @contextmanager
+    def acting_as(self, policy: dict[str, Any]) -> Iterator[None]:
+        with weights_kept(self.model):
+            restore_state(self.model, policy["model"])
+            yield
 
     def evaluator(self) -> Evaluator:
-        cap = self._recipe.settings.eval.max_episode_steps
-        return Evaluator(self._recipe.task, self.model, self.setup.runtime, cap)
+        return self.evaluation
 
 
 class Learner:
@@ -94,6 +131,10 @@ class Learner:
         acting = 1 if actor.inference.perceptron else int(settings.threads)
         envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first, acting)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
+        self.collector.keep_longest_in(agent.longest_episode)
+        if recipe.task.exists_once and (settings.eval.episodes or settings.eval.final_episodes):
+            agent.evaluation.borrow_from(self.collector)
+            agent.findings["eval_in_training_env"] = True
         try:
             self.source = agent.algorithm.source(self.collector)
         except BaseException:
@@ -139,8 +180,11 @@ class Learner:
             restore_state(part, state[name])
         torch.set_rng_state(torch.from_numpy(state["torch"]))
         self.agent.setup.dials.turn_to(state["progress"])
-        if self.collector.envs.interrupted:
+        if cause := self.collector.envs.interrupted:
             self.collector.forget_episodes_under_way()
+        if ranks.joined(np.array([len(cause)])).any():
+            self.agent.interrupted = cause or "another rank's copies did not follow"
 
     def close(self) -> None:
-        self.collector.envs.close()
+        with closing(self.agent.evaluation):
+            self.collector.envs.close()

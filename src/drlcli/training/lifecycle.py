@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import drlcli
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
 from drlcli.training import folder as run_folder
 from drlcli.training import trust
+from drlcli.training.assessment import Record
 from drlcli.training.building import Extras, build, own_network, restore
 from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.code import Code
@@ -22,8 +23,8 @@ from drlcli.training.events import EventWriter
 from drlcli.training.history import Change, History
 from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, stop_requests
-from drlcli.training.loop import Loop, Record
-from drlcli.training.policy import NetBuilder, Policy, model_of, read_policy
+from drlcli.training.loop import Loop
+from drlcli.training.policy import NetBuilder, Policy, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
 
@@ -39,7 +40,7 @@ class Run:
 
     @property
     def policy(self) -> Policy:
-        return Policy(model_of(read_policy(self.dir), self.net))
+        return Policy(read_policy(self.dir), self.net)
 
     @property
     def extension(self) -> str:
@@ -103,10 +104,6 @@ def resume(
     """Goes on with a reopened run. `changes` has the settings that differ from the checkpoint's."""
     refuse_without_checkpoint(held.path, checkpoint)
     result = run_folder.read_result(held.path)
-    if checkpoint and (best := result.get("best_eval_return")) is not None:
-        # The best policy may have been saved after the checkpoint.
-        had = checkpoint["record"]["best_return"]
-        checkpoint["record"]["best_return"] = best if had is None else max(best, had)
     with ExitStack() as stack:
         built = _built(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
@@ -194,7 +191,7 @@ def _train(
     display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
     stack.callback(display.close)
     record = Record(**state["record"]) if state else Record()
-    loop = Loop(settings, driver, cast(Path, held), events, display, stop, record, extras.prune)
+    loop = Loop(settings, driver, held, events, display, stop, record, extras.prune)
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}

@@ -4,18 +4,20 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-from drlcli.base.errors import NotFinite, diverged
-from drlcli.base.seeds import derive
+from drlcli.base import ranks
+from drlcli.base.errors import NotFinite, diverged, say
 from drlcli.base.state import export_state
+from drlcli.envs.env_copy import is_from_environment
 from drlcli.training import archive
+from drlcli.training.assessment import Assessment, Record
 from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.driver import Driver
 from drlcli.training.evaluation import Score
 from drlcli.training.events import EventWriter
-from drlcli.training.folder import BEST_POLICY, POLICY
+from drlcli.training.folder import POLICY
+from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, StopRequest
 from drlcli.training.progress import Display
 from drlcli.training.settings import RunSettings
@@ -28,23 +30,10 @@ type Pruner = Callable[[int, float], bool]
 
 
 @dataclass
-class Record:
-    """What the loop itself remembers across a resume."""
-
-    seconds: float = 0.0
-    logged_at: int = 0
-    evaluated_at: int = 0
-    evaluation_steps: int = 0
-    train_return: float | None = None
-    eval_return: float | None = None
-    best_return: float | None = None
-
-
-@dataclass
 class Loop:
     settings: RunSettings
     driver: Driver
-    folder: Path
+    folder: HeldFolder
     events: EventWriter
     display: Display
     stop: StopRequest
@@ -53,7 +42,9 @@ class Loop:
 
     def __post_init__(self) -> None:
         now, steps, total = time.monotonic(), self.driver.steps, self.settings.total_steps
-        self.evaluate = self.driver.agent.evaluator()
+        self.assessment = Assessment(
+            self.settings, self.driver, self.record, self.folder, self._heed_stop
+        )
         self._began = now - self.record.seconds
         self._logged, self._first_step = (now, steps), steps
         self._warm: tuple[float, int] | None = None
@@ -61,6 +52,8 @@ class Loop:
         self._log_every = self.settings.log.every_steps or max(
             min(total // 100, 10_000), total // 2_000, 1
         )
+        self._is_exact = True
+        self._note_fresh_episodes(self.driver.agent.interrupted)
 
     @property
     def seconds(self) -> float:
@@ -68,7 +61,11 @@ class Loop:
 
     def findings(self) -> dict[str, Any]:
         """The loop's part of `result.json`, at any moment."""
-        return {"best_eval_return": self.record.best_return}
+        return {
+            "best_eval_return": self.assessment.best_score,
+            "fresh_episodes_at": self.record.fresh_episodes_at,
+            **self.driver.agent.findings,
+        }
 
     def run(self) -> tuple[str, Score | None]:
         """Trains to the end. Returns the setting that ended it, and the final score."""
@@ -85,6 +82,12 @@ class Loop:
         except Interrupted:
             self._checkpoint()
             raise
+        except Exception as error:
+            # Ctrl-C also reaches a simulator's own process. What was learned is whole all the same.
+            if not (self.stop.signal_number and is_from_environment(error) and ranks.count == 1):
+                raise
+            self._checkpoint()
+            raise Interrupted(self.folder.path, self.stop.signal_number) from error
 
     def _housekeeping(self) -> str | None:
         """Does what is due between updates. Returns the setting that ends the run, if one does."""
@@ -94,7 +97,7 @@ class Loop:
         if steps >= settings.total_steps:
             return "total_steps"
         if steps >= self._next_evaluation():
-            score = self._score(settings.eval.episodes)
+            score = self._evaluate()
             if self.prune and self.prune(steps, score.mean):
                 return "pruning"
         goal, budget = settings.stop.at_return, settings.stop.after_seconds
@@ -126,7 +129,7 @@ class Loop:
             return _next_multiple(record.evaluated_at, settings.eval.every_steps)
         tenth = math.ceil(settings.total_steps / 10)
         # A run that waits for a return is told of it promptly, whatever that costs.
-        thrifty = settings.stop.at_return is None and not self.evaluate.is_cheap
+        thrifty = settings.stop.at_return is None and not self.assessment.evaluate.is_cheap
         rest = 10 * record.evaluation_steps if thrifty else 0
         return _next_multiple(record.evaluated_at + rest, tenth)
 
@@ -141,33 +144,39 @@ class Loop:
 
     def _show(self) -> None:
         record, steps, now = self.record, self.driver.steps, time.monotonic()
-        returns = {"return": record.train_return, "eval": record.eval_return}
-        note = "  ".join(
-            f"{name} {value:,.5g}" for name, value in returns.items() if value is not None
-        )
+        note = "" if record.train_return is None else f"return {record.train_return:,.5g}  "
+        if record.eval_return is not None:
+            note += f"eval {record.eval_return:,.5g} at {record.evaluated_at:,}"
         rate = (steps - self._warm[1]) / (now - self._warm[0]) if self._warm else 0
         if not self._warm and steps > self._first_step:  # the first steps may have compiled
             self._warm = now, steps
-        self.display.show(steps, note, rate)
+        self.display.show(steps, note.rstrip(), rate)
 
-    def _score(self, episodes: int, stream: str = "evaluation") -> Score:
-        record, steps = self.record, self.driver.steps
-        score = self.evaluate(episodes, derive(self.settings.seed, stream, steps), self._heed_stop)
-        if steps > record.evaluated_at:
-            self.events.scalars(steps, {"eval/return": score.mean})
-        record.evaluated_at, record.evaluation_steps = steps, score.steps
-        record.eval_return = score.mean
-        if record.best_return is None or score.mean >= record.best_return:
-            record.best_return = score.mean
-            self._save_policy(BEST_POLICY)
+    def _evaluate(self, final: bool = False) -> Score:
+        steps, is_new = self.driver.steps, self.driver.steps > self.record.evaluated_at
+        score = self.assessment.at_the_end() if final else self.assessment.on_the_way()
+        tags = ["eval/return"] * is_new + ["eval/final_return"] * final
+        self.events.scalars(steps, dict.fromkeys(tags, score.mean))
+        self._note_fresh_episodes(self.assessment.evaluate.interrupted)
         return score
+
+    def _note_fresh_episodes(self, cause: str) -> None:
+        if cause and self._is_exact:
+            self._is_exact = False
+            self.record.fresh_episodes_at.append(self._first_step)
+            say(
+                f"The environment cannot be restored exactly: {cause}. "
+                "Going on from fresh episodes; all else is as it was."
+            )
 
     def _finish(self, scored: bool) -> Score | None:
         if self.driver.steps > self.record.logged_at:
             self._log()
         self._checkpoint()
-        episodes = self.settings.eval.final_episodes
-        score = self._score(episodes, "final evaluation") if episodes and scored else None
+        sampled = self.record.sampled
+        score = self._evaluate(final=True) if self.settings.eval.final_episodes and scored else None
+        if self.record.sampled != sampled:
+            self._save_policy()
         self._show()
         return score
 
@@ -184,18 +193,18 @@ class Loop:
             "record": asdict(self.record),
             "events": self.events.position(),
         }
-        Checkpoints(self.folder).save(state, steps, self.settings.checkpoint.keep)
-        self._save_policy(POLICY)
+        Checkpoints(self.folder.path).save(state, steps, self.settings.checkpoint.keep)
+        self._save_policy()
         now = time.monotonic()
         pause = max(self.settings.checkpoint.every_seconds, _TRAINING_TO_SAVING * (now - began))
         self._save_at, self._saved_steps = now + pause, steps
 
-    def _save_policy(self, name: str) -> None:
-        archive.save(self.folder / name, self.driver.agent.as_policy())
+    def _save_policy(self) -> None:
+        archive.save(self.folder / POLICY, self.assessment.policy(self.record.sampled))
 
     def _heed_stop(self) -> None:
         if self.stop.signal_number:
-            raise Interrupted(self.folder, self.stop.signal_number)
+            raise Interrupted(self.folder.path, self.stop.signal_number)
 
     def _located(self, error: NotFinite) -> NotFinite:
         """NaN outputs come of a NaN loss, which is the more useful thing to name."""

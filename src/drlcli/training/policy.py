@@ -1,7 +1,9 @@
 """A saved policy: the model with its spaces and normalisers, and no need of an environment."""
 
+import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,20 @@ from torch import nn
 
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
-from drlcli.envs.batch import Frame, Spaces
+from drlcli.envs.batch import MASK_KEY, Frame, Spaces
 from drlcli.envs.observations import Observations
 from drlcli.envs.parts import leaves, nest, pick
 from drlcli.nets.encoder import Seen
 from drlcli.nets.model import Design, Model
+from drlcli.nets.sampling import can_sample, sample
 from drlcli.nets.settings import NetSettings
 from drlcli.training import archive
 from drlcli.training.export import export_onnx
 from drlcli.training.folder import POLICY, policy_file
 
 type NetBuilder = Callable[..., nn.Module]
+DETERMINISTIC = {"auto": None, "greedy": True, "sampled": False}
+"""For each value of `actions=`."""
 
 
 def as_policy(model: Model, statistics: dict[str, Any]) -> dict[str, Any]:
@@ -71,34 +76,85 @@ def load_weights(model: nn.Module, weights: dict[str, np.ndarray], remedy: str) 
     restore_state(model, weights)
 
 
+@contextmanager
+def weights_kept(model: nn.Module) -> Iterator[None]:
+    weights = copy.deepcopy(export_state(model))
+    try:
+        yield
+    finally:
+        restore_state(model, weights)
+
+
+def require_same_spaces(trained: Spaces, offered: Spaces, where: str) -> None:
+    if trained.layout() != offered.layout():
+        seen, masks = trained.observations, "with" if trained.observations.mask_size else "without"
+        raise UserError(
+            f"{where} does not have the spaces that the policy was trained in: {seen.space} and "
+            f"{trained.actions.space}, {masks} action masks, with env.frame_stack={seen.frames}, "
+            f"env.drop=[{','.join(seen.drop)}] and env.pictures={seen.picture_rule}. "
+            "Use an environment that does."
+        )
+
+
 class Policy:
     """What `drlcli.load` returns."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, saved: dict[str, Any], net: NetBuilder | None) -> None:
+        self.model = model = model_of(saved, net)
         self.observation_space = model.spaces.observations.space
         self.action_space = model.spaces.actions.space
+        self.sampled: bool = saved["sampled"]
+        """Whether its run was scored with sampled actions, and not with greedy ones."""
+        self.rng = np.random.default_rng()
+        """Sampled actions draw from it. Replace it with a seeded one to repeat them."""
         self._recent: np.ndarray | None = None
 
     def reset(self) -> None:
         """Call when an episode starts, if the policy was trained with `env.frame_stack`."""
         self._recent = None
 
+    def samples(self, deterministic: bool | None) -> bool:
+        if deterministic is False and not can_sample(self.model):
+            raise UserError("This policy has no distribution to sample from: it is always greedy.")
+        return self.sampled if deterministic is None else not deterministic
+
     @torch.no_grad()
-    def act(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action for one observation, as a member of the environment's action space."""
+    def act(self, obs: Any, mask: Any = None, deterministic: bool | None = None) -> Any:
+        """The action for one observation, as a member of the environment's action space.
+
+        By default it is greedy or sampled as the run was scored.
+        """
+        mask, actions = self._mask(obs, mask, required=True), self.model.spaces.actions
         self._recent = self._frames(obs, mask, again=False)
-        action = self.model.greedy(self._see(self._recent, mask))
-        return self.model.spaces.actions.decode(action.numpy())[0]
+        seen = self._see(self._recent, mask)
+        if not self.samples(deterministic):
+            return actions.decode(self.model.greedy(seen).numpy())[0]
+        gumbel = torch.from_numpy(self.rng.gumbel(size=(1, actions.logits)))
+        normal = torch.from_numpy(self.rng.standard_normal((1, actions.continuous)))
+        return actions.decode(sample(self.model, seen, gumbel.float(), normal.float()).numpy())[0]
 
     @torch.no_grad()
     def value(self, obs: Any, mask: Any = None) -> float:
         """V(s), or max Q(s,·), in the environment's own rewards."""
+        mask = self._mask(obs, mask, required=self.model.design.critic != "state")
         return self.model.value(self._see(self._frames(obs, mask, again=True), mask)).item()
 
-    def export(self, path: str | PathLike[str]) -> None:
-        """Write the greedy policy as an ONNX file, as `drl export` does."""
-        export_onnx(self.model, Path(path))
+    def export(self, path: str | PathLike[str], deterministic: bool | None = None) -> None:
+        """Write it as an ONNX file, as `drl export` does."""
+        export_onnx(self.model, Path(path), self.samples(deterministic))
+
+    def _mask(self, obs: Any, mask: Any, required: bool) -> Any:
+        spaces = self.model.spaces
+        if mask is not None or not spaces.observations.mask_size:
+            return mask
+        if spaces.mask_is_observed and isinstance(obs, Mapping) and MASK_KEY in obs:
+            return np.reshape(obs[MASK_KEY], (-1, spaces.actions.logits))[-1]  # a stack's newest
+        if required:
+            raise UserError(
+                "This policy was trained with action masks, and has not learned to do without. "
+                f"Pass mask=info['{MASK_KEY}'], or mask=env.action_masks()."
+            )
+        return None
 
     def _frames(self, obs: Any, mask: Any, again: bool) -> np.ndarray:
         """With `again`, the observation that was last acted on is not stacked a second time."""

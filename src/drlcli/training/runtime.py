@@ -8,12 +8,10 @@ import ctypes
 import itertools
 import os
 import platform
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
-from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.limits import free_cores
@@ -68,10 +66,6 @@ def _threads_to_be_had() -> int:
     return free_cores(min(usable_cores(), _MOST_THREADS, most))
 
 
-def worth_compiling(settings: RunSettings, spaces: Spaces | None) -> bool:
-    return True
-
-
 def _picture_shapes(spaces: Spaces | None) -> list[tuple[int, ...]]:
     return [part.space.shape or () for part in spaces.observations.pictures] if spaces else []
 
@@ -99,18 +93,6 @@ def on_device(device: str) -> Iterator[None]:
             exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
             stack.enter_context(exact)
         yield
-
-
-@contextmanager
-def own_generators() -> Iterator[None]:
-    """Leaves the global generators of the calling program as they were."""
-    stream, state = get_bit_generator(), random.getstate()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        set_bit_generator(stream)
-        random.setstate(state)
 
 
 def keep_freed_memory() -> None:

@@ -25,11 +25,13 @@ class EvalSettings(Settings):
     every_steps: Count | None
     """null is ten times a run, or less often where that would take over a tenth of its steps."""
     episodes: Annotated[Whole, Field(le=1_000_000)]
-    """Episodes of the greedy policy in each evaluation. 0 turns evaluation off."""
+    """Episodes in each evaluation. 0 turns evaluation off."""
     final_episodes: Annotated[Whole, Field(le=1_000_000)]
     """Episodes for the score at the end of the run."""
-    max_episode_steps: Count
-    """Where an episode is cut, in an environment that has no time limit."""
+    max_episode_steps: Count | None
+    """Where an episode is cut if there is no time limit. null is twice the longest, or 10,000."""
+    actions: Literal["auto", "greedy", "sampled"] = "greedy"
+    """How a stochastic policy is scored and saved. auto samples if that is clearly better."""
 
 
 class StopSettings(Settings):
@@ -76,7 +78,7 @@ class RunSettings(Settings):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     """auto, cpu or cuda. auto takes a GPU for pictures and wide networks."""
     compile: Literal["auto"] | bool
-    """Compile the update. auto does if the run is long enough and there is a C++ compiler."""
+    """false runs the update in plain torch, for debugging. auto is true."""
     precision: Literal["auto", "fp32", "bf16"]
     """auto computes wide layers and convolutions in bf16 where the hardware has it."""
     threads: Literal["auto"] | Annotated[Count, Field(le=1024)]

@@ -1,4 +1,4 @@
-"""Filming an episode of the greedy policy, with no display."""
+"""Filming an episode of a policy, with no display."""
 
 import os
 import sys
@@ -14,9 +14,7 @@ from drlcli.base.errors import UserError, missing_extra
 from drlcli.base.files import replacing
 from drlcli.envs.building import is_atari
 from drlcli.envs.task import Task
-from drlcli.nets.compiling import Runtime
-from drlcli.nets.model import Model
-from drlcli.training.evaluation import Evaluator, Score
+from drlcli.training.evaluation import Score
 
 _FORMATS = {
     ".mp4": ("libx264", "yuv420p"),
@@ -27,15 +25,18 @@ _LEAST_SIDE = 320
 """Smaller pictures are enlarged, or a player would blur them."""
 
 
-def film(task: Task, model: Model, cap: int, seed: int, path: Path) -> Score:
-    """Films the episode that an evaluation with this seed begins with."""
-    if path.suffix.lower() not in _FORMATS:
-        raise UserError(f"video={path}: end the name with one of {', '.join(_FORMATS)}.")
-    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
-        os.environ.setdefault(name, "dummy")
+def draw_offscreen() -> None:
+    """Call before the environment is imported."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")  # some draw nothing under "dummy"
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
-    task = task if task.has_time_limit else task.limited_to(cap)  # so that the camera sees the cut
+
+
+def film(task: Task, path: Path, play: Callable[[Task], Score]) -> Score:
+    """Films the first episode that `play` plays of the task that it is given."""
+    if path.suffix.lower() not in _FORMATS:
+        raise UserError(f"video={path}: end the name with one of {', '.join(_FORMATS)}.")
 
     with replacing(path) as partial, ExitStack() as encoders:
         partial.touch()  # a folder that is missing is found before the episode is played
@@ -43,8 +44,7 @@ def film(task: Task, model: Model, cap: int, seed: int, path: Path) -> Score:
         def open_encoder(shape: tuple[int, ...], rate: float) -> Generator[None, Any]:
             return encoders.enter_context(closing(_encoder(partial, path.suffix, shape, rate)))
 
-        filmed = task.wrapped(lambda env: _Camera(env, open_encoder), renders=True)
-        return Evaluator(filmed, model, Runtime(), cap)(1, seed)
+        return play(task.filmed(lambda env: _Camera(env, open_encoder)))
 
 
 class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -57,6 +57,7 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **arguments: Any) -> Any:
         answer = self.env.reset(**arguments)
+        self._over |= self._encoder is not None
         self._shoot()
         return answer
 

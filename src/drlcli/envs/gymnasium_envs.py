@@ -1,0 +1,259 @@
+"""The adapter for copies of a Gymnasium environment, in this process and in workers."""
+
+import functools
+import importlib
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from drlcli.base.processes import Worker, close_all
+from drlcli.base.seeds import derive
+from drlcli.envs import process_state
+from drlcli.envs.batch import Spaces, Step
+from drlcli.envs.building import EnvFactory
+from drlcli.envs.env_copy import EnvCopy
+from drlcli.envs.resumable import ResumableEnv, outcome_dtype
+from drlcli.envs.statics import statics_of
+from drlcli.envs.trial import Findings
+
+
+class Group:
+    """The copies that one process steps. Each method takes and returns an entry for each."""
+
+    def __init__(
+        self,
+        factory: EnvFactory,
+        findings: Findings,
+        spaces: Spaces,
+        seeds: list[int],
+        info_keys: Sequence[str],
+        raw: np.ndarray,
+    ) -> None:
+        """`raw` is where the outcomes go, as bytes, which are quick to pickle."""
+        self._raw, outcomes = raw, raw.view(outcome_dtype(spaces, info_keys))
+        self._decode, self._findings = spaces.actions.decode, findings
+        if findings.uses_torch:
+            importlib.import_module("torch")
+        factory = factory.imported()
+        self.copies: list[EnvCopy] = []
+        self._envs: list[ResumableEnv] = []
+        try:
+            for seed, outcome in zip(seeds, outcomes, strict=True):
+                self.copies.append(copy := EnvCopy(factory, seed, not findings.is_gymnasiums))
+                env = ResumableEnv(copy, spaces, findings.mask_source, info_keys, outcome)
+                self._envs.append(env)
+            self._statics = statics_of(self.copies[0], factory)
+            for env in self._envs if findings.copies == "together" else ():
+                env.watch(self._statics.definitions)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            process_state.leave()
+
+    def outcomes(self) -> np.ndarray:
+        return self._raw
+
+    def step(self, actions: np.ndarray, active: list[bool]) -> np.ndarray:
+        try:
+            for index, action in enumerate(self._decode(actions)):
+                if active[index]:
+                    self._envs[index].step(action, actions[index])
+        finally:
+            process_state.leave()
+        return self._raw
+
+    def restart(self) -> np.ndarray:
+        with _leaving():
+            for env in self._envs:
+                env.restart()
+        return self._raw
+
+    def states(self) -> list[dict[str, Any]]:
+        obstacle = self._statics.obstacle()
+        return [{"obstacle": obstacle} if obstacle else env.export_state() for env in self._envs]
+
+    def replay(self, states: list[dict[str, Any]]) -> list[str | None]:
+        with _leaving():
+            return [env.replay(state) for env, state in zip(self._envs, states, strict=True)]
+
+    def close(self) -> None:
+        with _leaving():
+            while self.copies:
+                self.copies.pop().close()
+
+
+@contextmanager
+def _leaving() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        process_state.leave()
+
+
+class GymnasiumEnvs:
+    """Its copies are built by `start` or by a restore, whichever comes first."""
+
+    def __init__(
+        self,
+        factory: EnvFactory,
+        findings: Findings,
+        spaces: Spaces,
+        numbers: range,
+        seed: int,
+        workers: int,
+        info_keys: Sequence[str],
+    ) -> None:
+        """`numbers` are those of its copies, among all that come of this seed."""
+        self.spaces, self._findings, self._info_keys = spaces, findings, info_keys
+        self._factory, self._numbers, self._seed = factory, numbers, seed
+        self.interrupted = ""
+        self._info_totals = np.zeros((2, 2, len(info_keys)))  # [final, any step][sum, count]
+        count, layout = len(numbers), spaces.observations
+        self._outcomes = np.zeros(count, outcome_dtype(spaces, info_keys))
+        self._raw = self._outcomes.view(np.uint8).reshape(count, -1)
+        self.obs = np.zeros((count, layout.width), layout.dtype)
+        ending = {key: self._outcomes[key] for key in ("reward", "terminated", "truncated")}
+        self._step = Step(np.zeros_like(self.obs), **ending, moved=np.zeros(count, bool))
+        self._newest = self._step.next_obs[:, -layout.frame_width :], self._outcomes["next"]
+        self._steps = self._built_at = 0
+        self._is_whole = True
+
+        apart = findings.copies == "apart"
+        bounds = np.linspace(0, count, (count if apart else min(workers + 1, count)) + 1)
+        self._spans = [slice(*pair) for pair in itertools.pairwise(bounds.astype(int).tolist())]
+        self._own_span = None if apart else self._spans.pop(0)
+        self._workers: list[Worker] = []
+        self.local: Group | None = None
+
+    def start(self) -> None:
+        if self.local or self._workers:
+            return
+        # 31 bits, which every simulator takes. Copies that are built later get other episodes.
+        seeds = [derive(self._seed, number, self._built_at) % 2**31 for number in self._numbers]
+
+        def builder(span: slice) -> functools.partial[Group]:
+            shared = self._factory, self._findings, self.spaces
+            return functools.partial(Group, *shared, seeds[span], self._info_keys, self._raw[span])
+
+        try:
+            for span in self._spans:
+                self._workers.append(Worker("An environment worker", builder(span)))
+                self._workers[-1].send("outcomes")
+            if self._own_span:
+                self.local = builder(self._own_span)()
+            self._begin_all([worker.receive() for worker in self._workers])
+        except BaseException:
+            self.close()
+            raise
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        step, (newest, frames) = self._step, self._newest
+        moving = np.greater(active, 0, out=step.moved).tolist()
+        self._is_whole = False
+        if self._workers:
+            self._take(self._each("step", actions, moving))
+        elif self.local:  # it writes straight into `_outcomes`
+            self.local.step(actions, moving)
+        self._is_whole = True
+        self._steps += 1
+        if self.spaces.observations.frames > 1:
+            step.next_obs[:, : -frames.shape[1]] = self.obs[:, frames.shape[1] :]
+        newest[...] = frames
+        moved: Any = ... if all(moving) else step.moved
+        self.obs[moved] = step.next_obs[moved]
+        terminated, truncated, ended = step.terminated.tolist(), step.truncated.tolist(), []
+        for env, moves in enumerate(moving):
+            if moves and (terminated[env] or truncated[env]):
+                self._begin(env)
+                ended.append(env)
+        if self._info_keys:
+            for totals, which in zip(self._info_totals, (ended, moved), strict=True):
+                figures = self._outcomes["info"][which]
+                totals += np.nansum(figures, axis=0), np.isfinite(figures).sum(axis=0)
+        return step
+
+    def restart(self) -> None:
+        self._begin_all(self._each("restart"))
+
+    def drain_info(self) -> dict[str, float]:
+        means = {
+            f"{key}{suffix}": total / count
+            for suffix, totals in zip(("", "_per_step"), self._info_totals, strict=True)
+            for key, (total, count) in zip(self._info_keys, totals.T, strict=True)
+            if count
+        }
+        self._info_totals[:] = 0
+        return means
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Steps taken meanwhile count for nothing in `drain_info`."""
+        totals = self._info_totals.copy()
+        try:
+            yield
+        finally:
+            self._info_totals[:] = totals
+
+    def export_state(self) -> dict[str, Any]:
+        obstacle = self._findings.obstacle or ("" if self._is_whole else "it had failed")
+        if not obstacle:
+            self.start()
+        states = [] if obstacle else list(itertools.chain(*self._each("states")))
+        obstacle = next((each["obstacle"] for each in states if "obstacle" in each), obstacle)
+        copies = {} if obstacle else {str(index): state for index, state in enumerate(states)}
+        return {
+            "obs": self.obs,
+            "info": dict(zip(self._info_keys, self._info_totals.T.tolist(), strict=True)),
+            "steps": self._steps,
+            "built_at": self._built_at,
+            "obstacle": obstacle,
+            "copies": copies,
+        }
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        for index, key in enumerate(self._info_keys):
+            self._info_totals.T[index] = state["info"].get(key, 0)
+        self._steps, self.interrupted = state["steps"], state["obstacle"] or self._findings.obstacle
+        self._built_at = self._steps if self.interrupted else state["built_at"]
+        self.start()
+        if not self.interrupted:
+            faults = itertools.chain(*self._each("replay", list(state["copies"].values())))
+            self.interrupted = next(filter(None, faults), "")
+            if self.interrupted:
+                self.restart()
+            else:
+                self.obs[:] = state["obs"]
+
+    def close(self) -> None:
+        workers, local, self._workers, self.local = self._workers, self.local, [], None
+        with ExitStack() as stack:
+            stack.callback(close_all, workers)
+            if local:
+                local.close()
+
+    def _each(self, method: str, *arguments: Any) -> list[Any]:
+        """Call a method of every group at once, each with its part of each argument."""
+        for worker, span in zip(self._workers, self._spans, strict=True):
+            worker.send(method, *[each[span] for each in arguments])
+        own = []
+        if self.local:
+            own = [getattr(self.local, method)(*[each[self._own_span] for each in arguments])]
+        return [*own, *(worker.receive() for worker in self._workers)]
+
+    def _take(self, outcomes: list[np.ndarray]) -> None:
+        """Those of the workers, which come last. The local group's are in place already."""
+        for span, raw in zip(reversed(self._spans), reversed(outcomes), strict=False):
+            self._raw[span] = raw
+
+    def _begin_all(self, outcomes: list[np.ndarray]) -> None:
+        self._take(outcomes)
+        for env in range(len(self.obs)):
+            self._begin(env)
+
+    def _begin(self, env: int) -> None:
+        """An episode's first frame fills the whole stack."""
+        self.obs[env].reshape(self.spaces.observations.frames, -1)[:] = self._outcomes["first"][env]

@@ -1,0 +1,272 @@
+"""Trying an environment out, on copies that serve nothing else.
+
+A few random steps show its mistakes, its masks, the size of its numbers and its speed. Taken again
+by a second copy while the first steps too, they show whether copies disturb each other.
+"""
+
+import copy
+import functools
+import importlib
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+
+from drlcli.base.errors import UserError, say
+from drlcli.base.processes import Worker, WorkerError
+from drlcli.envs import process_state
+from drlcli.envs.batch import MASK_KEY, Frame, Spaces
+from drlcli.envs.building import EnvFactory, is_gymnasiums, layers, misleading_wrapper
+from drlcli.envs.env_copy import EnvCopy
+from drlcli.envs.parts import pick
+from drlcli.envs.statics import Statics, statics_of
+
+type Copies = Literal["together", "apart", "one"]
+
+FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 7, 30, 0.3
+_MOST_COLUMNS = 4096
+_FLOAT32_TO_SPARE = 2**10
+"""A number that is this many times its own changes keeps under 14 bits of them in float32."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    is_gymnasiums: bool
+    has_time_limit: bool
+    mask_source: str
+    """info, method or observation; none if there can be no masks, and unseen if none has come."""
+    uses_torch: bool
+    step_seconds: float
+    origin: np.ndarray
+    """For `Observations.origin`."""
+    copies: Copies
+    cause: str
+    """Why they cannot be together."""
+
+    @property
+    def obstacle(self) -> str:
+        """Why a copy cannot be restored, whatever its state."""
+        return "" if self.copies == "together" else self.cause
+
+
+class Player:
+    """A copy that acts at random, and keeps a row of what came of each call."""
+
+    def __init__(self, factory: EnvFactory, seed: int) -> None:
+        settings = factory.settings
+        self.copy, self._rng = EnvCopy(factory, seed), np.random.default_rng(seed)
+        self._layout = settings.drop, settings.frame_stack
+        self._settings = settings
+        self.rows: list[np.ndarray] = []
+        self.observed: list[Any] = []
+        self.seconds: list[float] = []
+        self.mask_source = "unseen"
+
+    def spaces(self, masked: bool = False) -> Spaces:
+        spaces = self.copy.env.observation_space, self.copy.env.action_space
+        return Spaces.of(*spaces, *self._layout, masked, self._settings.pictures)
+
+    def begin(self) -> None:
+        self._spaces = spaces = self.spaces()
+        self._frame = np.zeros(spaces.observations.frame_width, spaces.observations.dtype)
+        self.reset()
+
+    def reset(self) -> None:
+        observation, info = self.copy.reset()
+        self._note(observation, info, 0.0, False)
+
+    def step(self) -> None:
+        actions, rng = self._spaces.actions, self._rng
+        row = rng.uniform(-1, 1, (1, actions.width)).astype(np.float32)
+        liking = rng.random(actions.logits) + self._legal
+        for index, choice in enumerate(np.split(liking, np.cumsum(actions.choices))[:-1]):
+            row[0, index] = choice.argmax()
+        (action,), began = actions.decode(row), time.perf_counter()
+        observation, reward, terminated, truncated, info = self.copy.step(action)
+        self.seconds.append(time.perf_counter() - began)
+        self._note(observation, info, reward, terminated or truncated)
+        if terminated or truncated:
+            self.reset()
+
+    def trace(self) -> np.ndarray:
+        return np.array(self.rows)
+
+    def close(self) -> None:
+        with self.copy.process:
+            self.copy.close()
+
+    def _note(self, observation: Any, info: Any, reward: float, ended: bool) -> None:
+        spaces = self._spaces
+        Frame(spaces, self._frame).write(observation)
+        some = self._frame[:: 1 + len(self._frame) // _MOST_COLUMNS]
+        self.rows.append(np.concatenate([some, [reward, ended]]))
+        if len(self.observed) < FEWEST_STEPS:
+            numbers = (part for part in spaces.observations.parts if part.kind == "numbers")
+            values = (np.asarray(pick(observation, part.path), np.float64) for part in numbers)
+            self.observed.append(np.concatenate([[], *map(np.ravel, values)]))
+        if self.mask_source == "unseen":
+            self.mask_source = self._find_masks(observation, info)
+        mask = None if ended else self.copy.mask(self.mask_source, observation, info, False)
+        self._legal = 1 if mask is None else spaces.actions.encode_mask(mask)
+
+    def _find_masks(self, observation: Any, info: Any) -> str:
+        wanted = self._settings.masks
+        if wanted == "none" or not self._spaces.actions.logits:
+            return "none"
+        if info.get(MASK_KEY) is not None:
+            return "info"
+        if wanted == "auto" and self._spaces.mask_is_observed:
+            return "observation"
+        if wanted == "auto" and self.copy.mask("method", observation, info, False) is not None:
+            return "method"
+        return "unseen"
+
+
+class _PlayerInWorker:
+    def __init__(self, factory: EnvFactory, seed: int, uses_torch: bool) -> None:
+        build = functools.partial(_build_player, factory, seed, uses_torch)
+        self._worker = Worker("An environment worker", build)
+        self.close = self._worker.close
+
+    def __getattr__(self, method: str) -> Callable[[], Any]:
+        def call() -> Any:
+            self._worker.send(method)
+            return self._worker.receive()
+
+        return call
+
+
+def _build_player(factory: EnvFactory, seed: int, uses_torch: bool) -> Player:
+    if uses_torch:
+        importlib.import_module("torch")
+    return Player(factory.imported(), seed)
+
+
+class Trial:
+    """Its copies stay open until `close`, since closing one may end what the real ones need, as
+    `pygame.quit()` does."""
+
+    def __init__(self, factory: EnvFactory, is_new: bool) -> None:
+        self._factory, self._open = factory, ExitStack()
+        try:
+            self._run(is_new)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            process_state.leave()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _run(self, is_new: bool) -> None:
+        first, asked = self._player(), self._factory.settings.copies
+        if fault := misleading_wrapper(first.copy.env):
+            if is_new:
+                raise UserError(fault)
+            say(fault)
+        known = is_gymnasiums(first.copy.env)
+        first.begin()
+        statics = statics_of(first.copy, self._factory)
+
+        began, self._rewrites = time.perf_counter(), False
+        for steps in range(FEWEST_STEPS if known else _MOST_STEPS):
+            if steps >= FEWEST_STEPS and time.perf_counter() > began + _MOST_SECONDS:
+                break
+            first.step()
+            if steps in (0, FEWEST_STEPS - 1):  # a clock may be back at 0 by the end
+                self._rewrites |= statics.were_rewritten()
+        self._steps, self._alone = len(first.seconds), first.trace()
+        self._again: np.ndarray | None = None
+        first.reset()  # with no seed, as all later ones are
+
+        self.spaces = first.spaces(masked=first.mask_source not in ("none", "unseen"))
+        self.findings = Findings(
+            is_gymnasiums=known,
+            has_time_limit=any(isinstance(each, TimeLimit) for each in layers(first.copy.env)),
+            mask_source=first.mask_source,
+            uses_torch=statics.uses_torch or first.copy.process.drew_from_torch,
+            step_seconds=float(np.median(first.seconds)),
+            origin=_origin(np.array(first.observed)) * (not known),
+            copies="together" if asked == "auto" else asked,
+            cause=f"env.copies={asked} says so",
+        )
+        if asked == "auto" and not known:
+            copies, cause = self._how_copies_can_exist(first, statics)
+            self.findings = copy.replace(self.findings, copies=copies, cause=cause)
+        if known or self.findings.copies != "together":
+            self.close()
+
+    def _how_copies_can_exist(self, first: Player, statics: Statics) -> tuple[Copies, str]:
+        # A program that passed its class in may well read its globals afterwards, and copies that
+        # each opened one log would write over each other.
+        may_move = not self._factory.function and not statics.has_open_file
+        rewrites = self._rewrites or statics.were_rewritten()
+        keeps_state = statics.has_generator or (may_move and rewrites)
+        try:
+            disturbed = self._is_disturbed(self._trace(self._player(), first))
+        except UserError:
+            raise
+        except Exception as error:
+            cause = f"a second copy fails while the first is open, with {error!r}"
+            return "one" if self._trace_apart() is None else "apart", cause
+        if disturbed:
+            apart = self._trace_apart()
+            helps = apart is not None and not self._is_disturbed(apart)
+            return "apart" if helps else "one", "its copies disturb each other"
+        if keeps_state and not self._factory.unsendable():
+            return "apart", "it keeps state in a module or a class"
+        return "together", ""
+
+    def _trace_apart(self) -> np.ndarray | None:
+        """Of two copies in two processes, if they can be."""
+        self.close()
+        process_state.leave()
+        if self._factory.unsendable():
+            return None
+        with suppress(WorkerError, UserError), ExitStack() as stack:
+            ours, other = (
+                stack.enter_context(
+                    closing(_PlayerInWorker(self._factory, seed, self.findings.uses_torch))
+                )
+                for seed in (0, 1)
+            )
+            other.begin()
+            return self._trace(ours, other)
+        return None
+
+    def _is_disturbed(self, beside: np.ndarray) -> bool:
+        """Whether a trace differs from the lone one by more than the environment's own chance."""
+        if np.array_equal(beside, self._alone):
+            return False
+        if self._again is None:
+            self._again = self._trace(self._player(), None)
+        if np.array_equal(self._again, self._alone):
+            return True
+        # It has chance that no seed reaches. What moves, and yet repeats, must repeat here too.
+        rows = min(map(len, (self._alone, self._again, beside)))
+        alone, again, beside = self._alone[:rows], self._again[:rows], beside[:rows]
+        telling = (alone == again).all(0) & ((np.diff(alone, axis=0) != 0).mean(0) > 0.5)
+        return bool((alone != beside)[:, telling].any())
+
+    def _trace(self, player: Any, other: Any) -> np.ndarray:
+        player.begin()
+        for _ in range(self._steps):
+            if other:
+                other.step()
+            player.step()
+        trace: np.ndarray = player.trace()
+        return trace
+
+    def _player(self) -> Player:
+        return self._open.enter_context(closing(Player(self._factory, seed=0)))
+
+
+def _origin(observed: np.ndarray) -> np.ndarray:
+    """The first value of each number that is large beside its changes, or large and still."""
+    first, changes = observed[0], np.ptp(observed, axis=0)
+    return np.where(np.abs(first) > _FLOAT32_TO_SPARE * np.where(changes, changes, 1), first, 0.0)
