@@ -29,6 +29,7 @@ from drlcli.base.fields import absolute_path
 from drlcli.config import choices, hydra_keys, overrides, run_files, stored, user_files
 from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
+from drlcli.config.inheriting import Inheritance
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
 from drlcli.training.naming import group
@@ -67,6 +68,7 @@ class Composer:
         typed = [Override(key, value) for key, values in swept for value in values[:1]]
         vet = functools.partial(run_files.vetted, typed=typed, trusted=command.trusted)
         self._files = [user_files.entries(path, vet) for path in command.files]
+        self._trusted, self._inheritance = command.trusted, functools.lru_cache(1)(Inheritance)
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Tree]] = {}
 
     def job(self, typed: Sequence[Override]) -> Job:
@@ -88,6 +90,10 @@ class Composer:
         if "import_path" in (env := group(resolved, "env")):
             env["import_path"] = absolute_path(env["import_path"])
         stored.search_project(resolved)
+        if resolved.get("init") is not None:
+            given = [*itertools.chain(*self._layers(typed))]
+            inheritance = self._inheritance(str(resolved["init"]))
+            resolved = inheritance.applied(resolved, given, self._trusted)
         if any(map(user_files.is_a_runs, self._files)):  # it may be from an earlier version
             keys = (meant(key, tree).split(".")[:2] for key, _ in itertools.chain(*layers))
             drop_newer_settings(resolved, {".".join(key) for key in keys})
