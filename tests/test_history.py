@@ -62,6 +62,21 @@ def test_a_class_from_python_has_its_code_too():
     assert "troubled_envs.py" in copies(train("ppo", env=Walk))
 
 
+def test_resume_and_eval_run_todays_files_and_say_so(capsys):
+    write({"env.py": game(), "config.py": "PAY = 1"})
+    first = drlcli.train(*MINE)
+    assert "Changed" not in scored(capsys, first.dir)[1]
+    write({"config.py": "PAY = 2"})
+    score, said = scored(capsys, first.dir)
+    assert score == 2 and "Changed since it last ran: config.py." in said
+
+    second = drlcli.resume(first, "total_steps=96")
+    assert second.eval_return == 2 and "ran: config.py." in capsys.readouterr().err
+    edit = {"step": 64, "key": "code", "was": first.result["code"], "now": second.result["code"]}
+    assert edit in second.result["changes"]
+    assert [copies(run)["config.py"] for run in (first, second)] == ["PAY = 1", "PAY = 2"]
+
+
 def test_changes_are_recorded_once_and_only_if_they_were_trained_with():
     arguments = small("ppo", "eval.episodes=1", "eval.every_steps=64", "algo.gamma=0.9")
     run = stopped("run", arguments, at=128)

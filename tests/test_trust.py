@@ -9,6 +9,7 @@ from projects import game, without_workers, write
 from support import small
 
 import drlcli
+from drlcli import UserError
 from drlcli.base import yaml_text
 from drlcli.cli.main import main
 from drlcli.config.overrides import Override
@@ -62,6 +63,24 @@ def refusal(capture, *arguments):
     assert not Path("ran").exists()
     assert status == 2 and "trust=true" in said
     return said
+
+
+def test_a_strangers_run_needs_trust_once(tells, as_another_user, capsys):
+    write({"env.py": game("1", tells)})
+    drlcli.train(*SMALL, "env=env.py:Game", "hydra.run.dir=run")
+    assert main(["eval", "run", "episodes=1"]) == 0
+    as_another_user()
+    for command in COMMANDS:
+        said = refusal(capsys, *command)
+        assert "env.py:Game" in said or "--config-dir" in command
+    for attempt in (lambda: drlcli.resume("run"), lambda: drlcli.train("run/config.yaml")):
+        with pytest.raises(UserError, match="trust=true"):
+            attempt()
+    assert drlcli.load("run").act(0) in (0, 1) and not Path("ran").exists()
+
+    assert main(["eval", "run", "episodes=1", "trust=true"]) == 0
+    assert Path("ran").exists()
+    assert drlcli.resume("run", "total_steps=64").eval_return == 1
 
 
 @pytest.mark.parametrize(
