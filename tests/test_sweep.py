@@ -118,7 +118,11 @@ def test_failures_stop_no_other_job_and_a_resume_tries_them_again(fork, capfd, m
     assert status == 1
     assert statuses() == {"raise": "failed", "die": "failed", "exit": "failed", "live": "finished"}
     assert "3 failed runs" in summary and "my fate" not in summary
-    for fate, cause in {"raise": "simulator broke", "die": "SIGKILL", "exit": "sys.exit(3)"}.items():
+    for fate, cause in {
+        "raise": "simulator broke",
+        "die": "SIGKILL",
+        "exit": "sys.exit(3)",
+    }.items():
         member = Path(f"sweep/env.kwargs.fate={fate}")
         assert cause in summary
         assert cause in read_result(member)["error"]

@@ -11,7 +11,6 @@ from drlcli.config import command_line, moving, overrides, stored
 from drlcli.config.overrides import Override, written
 from drlcli.config.settings_tree import lr_is_idle, run_settings
 from drlcli.config.stored import cannot_change
-from drlcli.config.stored import stored_settings as stored_settings
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
 from drlcli.training import lifecycle
