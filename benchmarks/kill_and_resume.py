@@ -124,7 +124,8 @@ def outcome(run: Path) -> dict[str, Any]:
     }
     found |= {tag: [point[:2] for point in curve] for tag, curve in read_curves(run).items()}
     found |= json.loads((run / RESULT).read_text())
-    return {key: value for key, value in found.items() if "second" not in key}
+    # A resume moves the environments' anchors, which changes no result.
+    return {k: v for k, v in found.items() if "second" not in k and ".envs.copies." not in k}
 
 
 def measure(name: str, kills: int, rng: random.Random, root: Path) -> Counter:

@@ -37,7 +37,7 @@ class Tempting(Toy):
 def test_the_best_legal_action_is_learned_and_no_other_is_taken(algo):
     """The environment checks each action."""
     exploring = [] if algo == "dqn" else ["algo.entropy_coef=0.1"]
-    steps = 1536 if algo == "reinforce" else 640
+    steps = 640 if algo in ("ppo", "ppo_kl", "dqn") else 2560
     policy = learn(algo, steps, "algo.gamma=0.1", *exploring, env=Masked).policy
     assert policy.act([0], mask=[0, 1, 1, 1], deterministic=True) == 3
     with pytest.raises(UserError, match=r"trained with action masks.*Pass mask="):

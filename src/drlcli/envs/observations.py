@@ -65,9 +65,10 @@ class Part:
             if self.kind == "byte_picture" and value.dtype != slot.dtype and (slot != value).any():
                 raise ValueError("its pixels are not whole numbers from 0 to 255")
         except (KeyError, IndexError, TypeError, ValueError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise UserError(
                 f"The observation{self.name and ' ' + self.name} does not fit its space "
-                f"{self.space}: {error!r}. It is {shown(given)}. "
+                f"{self.space}: {cause}. It is {shown(given)}. "
                 "Make observation_space say what is returned."
             ) from None
 
