@@ -27,6 +27,19 @@ def import_for_good(name: str) -> ModuleType:
             _own_libraries.update(_native_libraries())
 
 
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and every update then faults them in again.
+
+    This cannot be undone, so it is not for a process that called drl from Python.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
+        mallopt(fast_bins, 0)  # each large request would first sweep them
+
+
 def flush_open_files() -> None:
     """Python can lose what an unclosed file holds, if the collector is what comes to close it."""
     for each in gc.get_objects():

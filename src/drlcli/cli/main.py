@@ -100,6 +100,7 @@ def console() -> None:
         for number in signals.STOPS:  # SIGTERM would otherwise leave environments open
             signal.signal(number, unwind)
         signals.show_where_on_request()
+        interpreter.keep_freed_memory()
         watchdog.start(signals.SHOW, signals.ECHO_SECONDS)
     try:
         status = main(arguments, interpreter.import_for_good)

@@ -1,5 +1,6 @@
 """Gradient steps, written as tensor operations so that they compile with the loss."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Literal
@@ -105,4 +106,4 @@ def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
         optimizer.apply([next(gradients) for _ in optimizer.weights.parameters], step_size)
         for optimizer, step_size in steps
     ]
-    return norms[0] if len(norms) == 1 else torch.hypot(*norms)
+    return functools.reduce(torch.hypot, norms)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from drlcli.base.errors import NotFinite, UserError, listeners, say
+from drlcli.base.interpreter import keep_freed_memory
 from drlcli.config.runs import resume_run
 from drlcli.sweeps import pinning
 from drlcli.sweeps.members import LOG, record_failure
@@ -33,6 +34,7 @@ class Diverged(UserError):
 def run_member(folder: Path, prune: Pruner | None = None, trusted: bool = False) -> Run:
     """Starts it, or goes on with it. A failure is recorded in its folder, and raised in brief."""
     failure = UserError
+    keep_freed_memory()
     try:
         with _printing_to(folder / LOG):
             code = pinning.pinned(sweep, trusted) if (sweep := sweep_of(folder)) else None

@@ -86,7 +86,6 @@ def build(
     stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool
 ) -> tuple[RunSettings, Driver]:
     """The settings with every `auto` decided, and the driver for them."""
-    runtime.keep_freed_memory()
     stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller's generator stays as it was
     settings = distributed.shared_out(settings) if ranks.count > 1 else settings
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras, fresh)

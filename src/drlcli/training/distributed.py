@@ -15,7 +15,6 @@ from drlcli.base import ranks, signals
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
-from drlcli.training import runtime
 from drlcli.training.learner import Learner, Recipe
 from drlcli.training.reports import Report, Tally
 from drlcli.training.settings import RunSettings
@@ -64,7 +63,6 @@ _CALLS = {name: method for name, method in vars(_Rank).items() if not name.start
 def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
     """What every rank but the first does, until that one ends."""
     signals.leave_to_parent()
-    runtime.keep_freed_memory()
     with suppress(ranks.RankLost), ranks.minding_losses():
         written, spaces = ranks.from_leader()
         recipe = recipe_from(written)

@@ -4,10 +4,8 @@ Each changes the last bits of a result. So they are decided once, before the fir
 `config.yaml` records them: one `config.yaml` gives one result.
 """
 
-import ctypes
 import itertools
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -93,13 +91,3 @@ def on_device(device: str) -> Iterator[None]:
             exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
             stack.enter_context(exact)
         yield
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and every update then faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**29)
-        mallopt(mmap_threshold, 2**25)
-        mallopt(fast_bins, 0)  # each large request would first sweep them
