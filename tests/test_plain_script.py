@@ -120,8 +120,10 @@ def test_in_a_whole_run_with_evaluations(algo):
         assert len(actions) > 10 and seen == plain_script(config, int(path.stem), actions)
 
 
-def test_the_callers_generators_go_on_as_if_nothing_had_run():
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
+def test_the_callers_generators_go_on_as_if_nothing_had_run(bits):
     def draws(between):
+        np.random.set_bit_generator(bits())
         random.seed(1), np.random.seed(1), torch.manual_seed(1)
         np.random.randn()  # which leaves a second one in store
         between()
@@ -129,7 +131,9 @@ def test_the_callers_generators_go_on_as_if_nothing_had_run():
 
     config = {"habits": EVERY, "length": 3, "trail": [0]}
     trained = draws(lambda: support.train("ppo", env=lambda: habits.Mixed(copy.deepcopy(config))))
-    assert trained == draws(lambda: None)
+    untrained = draws(lambda: None)
+    np.random.set_bit_generator(np.random.MT19937())
+    assert trained == untrained
 
 
 def test_no_two_copies_get_the_same_seed():
