@@ -232,3 +232,17 @@ def test_own_runs_need_nothing_though_the_home_cannot_be_written(tmp_path, monke
     monkeypatch.setattr("drlcli.training.trust.cache_dir", lambda kind: tmp_path / kind)
     run = drlcli.train(*SMALL, "env=env.py:Game")
     assert drlcli.resume(run, "total_steps=64").eval_return == 1
+
+
+def test_a_strangers_folder_is_never_the_working_folder(monkeypatch, tmp_path):
+    """Libraries look there for modules and native code, even if the run names none."""
+    Path("theirs").mkdir()
+    monkeypatch.chdir("theirs")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "their state"))
+    run = drlcli.train(*small("ppo", "env=FrozenLake"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "our state"))
+    visited = []
+    monkeypatch.setattr("os.chdir", visited.append)
+    assert drlcli.resume(run, "total_steps=320").result["fresh_episodes_at"] == []
+    assert not visited

@@ -1,5 +1,4 @@
 # @package _global_
-# Few enough updates that it runs eagerly, and never waits for a compiler.
 algo:
   lr: [4e-3, 0]
   rollout_steps: 128

@@ -30,7 +30,7 @@ def start_sweep(command: CommandLine) -> int:
         destination = composer.job(first).sweep
         if not destination.numbered:
             members.refuse_if_taken(destination.folder)
-        # The machine that submits jobs need not have their GPU or compiler.
+        # The machine that submits jobs need not have their GPU.
         here = {} if launch.local else {"device": "cpu", "compile": False}
         kinds = (kind._replace(written=kind.written | here) for kind in plan.kinds)
         code = planning.try_out(launch.pool, kinds)

@@ -59,10 +59,9 @@ def vetted(tree: Tree, folder: Path, typed: Sequence[Override], trusted: bool) -
         needed.clear()
     trust.require(needed.values(), folder, trusted)
 
-    # Code that was typed must not find its imports in a folder that a stranger has chosen.
-    typed_code = named_code(overridden({"algo": {}}, [Override(*each) for each in given.items()]))
+    # A folder that a stranger has chosen must supply no import, nor be the working folder.
     folder_is_known = trust.Claim(IMPORT_PATH, str(moving.project_of(tree))).known
-    if typed_code and not from_the_run and not (folder_is_known and (follows or followed == tree)):
+    if not from_the_run and not (folder_is_known and (follows or followed == tree)):
         group(followed, "env")["import_path"] = str(Path.cwd())
     return Stored(followed, move)
 

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Space
 
 from drlcli.envs.generators import NumpyGenerator, PythonGenerator
+from drlcli.envs.snapshots import Unsaveable
 
 
 class ProcessState:
@@ -53,18 +54,26 @@ class ProcessState:
         numpy: Any = np.random.get_state(legacy=False)
         numpy["state"] = {name: np.asarray(each).tolist() for name, each in numpy["state"].items()}
         torch = _torch_generator().get_state().numpy().tobytes() if self.drew_from_torch else b""
-        moved = os.path.relpath(Path.cwd(), self._home)
-        return {"python": random.getstate(), "numpy": numpy, "torch": torch.hex(), "folder": moved}
+        return {
+            "python": random.getstate(),
+            "numpy": numpy,
+            "torch": torch.hex(),
+            "folder": self._moved(),
+        }
 
     def restore_state(self, state: dict[str, Any]) -> None:
+        if state["folder"] != self._moved():  # a checkpoint does not choose the working folder
+            raise Unsaveable("it has changed its working folder since its first reset")
         version, words, spare = state["python"]
         random.setstate((version, tuple(words), spare))
         np.random.set_state(state["numpy"])
-        os.chdir(Path(self._home, state["folder"]))
         if state["torch"]:
             import torch
 
             torch.set_rng_state(torch.tensor([*bytes.fromhex(state["torch"])], dtype=torch.uint8))
+
+    def _moved(self) -> str:
+        return os.path.relpath(Path.cwd(), self._home)
 
     def _put_away(self) -> None:
         self._python.put_away()

@@ -9,47 +9,41 @@ functions that the environment's own code does.
 import base64
 import contextlib
 import datetime
-import io
 import itertools
 import json
-import logging
-import pickle
-import random
 import sys
-import threading
 import zlib
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable
 from enum import Enum
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from drlcli.envs import objects
+
 MOST_ITEMS = 1_000_000
 _BYTES_AN_ITEM = 64
 _LARGEST_SAVED_BASE = 4096
-_IMMUTABLE_TYPE = 1 << 8  # the flag of the interpreter's own types, such as generators
 _ITEMS = ""
 """The entry for what a container, an array or a generator holds. The others are attributes."""
 
-_CONTAINERS = (list, set, deque, dict, defaultdict, OrderedDict, Counter)
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _TIMES = (datetime.date, datetime.datetime, datetime.time)
 _STANDARD = {
     kind.__qualname__: kind
-    for kind in (*_CONTAINERS, *_GENERATORS, *_TIMES, SimpleNamespace, int, float, bool, str)
+    for kind in (
+        *objects.CONTAINERS,
+        *objects.GENERATORS,
+        *_TIMES,
+        SimpleNamespace,
+        int,
+        float,
+        bool,
+        str,
+    )
 }
-_STATELESS: tuple[type, ...] = (
-    type,
-    ModuleType,
-    FunctionType,
-    logging.Logger,
-    np.ufunc,
-    BuiltinFunctionType,
-)
-_STATELESS += (type(threading.Lock()), type(threading.RLock()))
 
 type Entries = dict[str, Any]
 
@@ -73,7 +67,7 @@ class Snapshots:
         self._first_look = False
         self.classes = {type(part) for part in self._parts}
         for kind in sorted(self.classes, key=repr):
-            if _is_plain(kind):
+            if objects.is_plain(kind):
                 self.definitions.setdefault(kind.__qualname__, kind)
 
     def take(self) -> dict[str, Any]:
@@ -99,7 +93,9 @@ class Snapshots:
         filled = [(self._parts[int(number)], each) for number, each in snapshot["changed"].items()]
         filled += zip(made, (entries for _, entries in snapshot["made"]), strict=True)
         # Containers last, since the hash of what they hold may come of its attributes.
-        for part, entries in sorted(filled, key=lambda pair: isinstance(pair[0], _CONTAINERS)):
+        for part, entries in sorted(
+            filled, key=lambda pair: isinstance(pair[0], objects.CONTAINERS)
+        ):
             for name, encoded in entries.items():
                 self._fill(part, name, encoded)
         self._forget_later_parts()
@@ -122,7 +118,7 @@ class Snapshots:
         for part, initial in zip(self._parts, self._initial, strict=False):
             now = self._entries(part, digest=True)
             names = [key for key in initial | now if now.get(key, ...) != initial.get(key, ...)]
-            if _is_opaque(part) and (names or initial[_ITEMS] is None):
+            if objects.is_opaque(part) and (names or initial[_ITEMS] is None):
                 raise Unsaveable(f"it holds a {type(part).__name__}, whose state cannot be saved")
             changes.append(names)
         self._items = 0
@@ -154,21 +150,23 @@ class Snapshots:
         """With `digest`, an array stands as its checksum, which takes no memory."""
         if isinstance(part, BuiltinFunctionType):  # it may be all that refers to a generator
             return {_ITEMS: 0, "owner": self._encode(part.__self__)}
-        if _is_opaque(part):
-            return {_ITEMS: _fingerprint(part)}
-        if (array := _as_array(part)) is not None:
+        if objects.is_opaque(part):
+            return {_ITEMS: objects.fingerprint(part)}
+        if (array := objects.as_array(part)) is not None:
             flat = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             if digest:
                 return {_ITEMS: [zlib.crc32(flat.data), *array.shape]}
             self._count(array.nbytes // _BYTES_AN_ITEM)
             return {_ITEMS: [base64.b64encode(flat.data).decode(), array.dtype.str, *array.shape]}
-        if _is_generator(part):
-            return {_ITEMS: json.dumps(_state_of(part), default=lambda array: array.tolist())}
+        if objects.is_generator(part):
+            return {
+                _ITEMS: json.dumps(objects.state_of(part), default=lambda array: array.tolist())
+            }
         left_out = self._left_out(part)
-        attributes = {k: v for k, v in _attributes(part).items() if k not in left_out}
+        attributes = {k: v for k, v in objects.attributes_of(part).items() if k not in left_out}
         self._count(len(attributes))
         entries = {name: self._encode(value) for name, value in attributes.items()}
-        if isinstance(part, _CONTAINERS):
+        if isinstance(part, objects.CONTAINERS):
             items = itertools.chain(*part.items()) if isinstance(part, dict) else part
             entries[_ITEMS] = self._encode_all(items, len(part), isinstance(part, set))
         return entries
@@ -227,9 +225,9 @@ class Snapshots:
 
     def _kind(self, made: Any) -> list[Any]:
         """What it takes to make an empty one."""
-        if _is_opaque(made):
+        if objects.is_opaque(made):
             raise Unsaveable(f"it has come to hold a {type(made).__name__}, which cannot be saved")
-        if _as_array(made) is not None:
+        if objects.as_array(made) is not None:
             return ["ndarray" if isinstance(made, np.ndarray) else "Tensor"]
         if isinstance(made, deque):
             return [self._name(type(made)), made.maxlen]
@@ -240,10 +238,10 @@ class Snapshots:
     def _blank(self, described: list[Any], entries: Entries) -> Any:
         name, *more = described
         if name in ("ndarray", "Tensor"):
-            array = _array_of(entries[_ITEMS])
+            array = objects.array_of(entries[_ITEMS])
             return array if name == "ndarray" else sys.modules["torch"].from_numpy(array)
         kind: Any = self.definitions[name]
-        if kind in _GENERATORS[:2]:
+        if kind in objects.GENERATORS[:2]:
             bits = json.loads(entries[_ITEMS])["bit_generator"]
             return kind(getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(bits)])())
         made = kind.__new__(kind)
@@ -254,19 +252,23 @@ class Snapshots:
         return made
 
     def _fill(self, part: Any, name: str, encoded: Any) -> None:
-        if _is_opaque(part):
+        if objects.is_opaque(part):
             raise Unsaveable("its snapshot is damaged")
         if encoded == {"gone": 0}:
             object.__delattr__(part, name)
-        elif name != _ITEMS and hasattr(part, "__dict__") and name not in _slots(type(part)):
+        elif (
+            name != _ITEMS
+            and hasattr(part, "__dict__")
+            and name not in objects.slots_of(type(part))
+        ):
             vars(part)[name] = self._decode(encoded)
         elif name != _ITEMS:
             object.__setattr__(part, name, self._decode(encoded))
-        elif (array := _as_array(part)) is not None:
+        elif (array := objects.as_array(part)) is not None:
             if array.flags.writeable:  # or it is a view, and changes with its base
-                array[...] = _array_of(encoded)
-        elif _is_generator(part):
-            _set_state(part, json.loads(encoded))
+                array[...] = objects.array_of(encoded)
+        elif objects.is_generator(part):
+            objects.set_state(part, json.loads(encoded))
         else:
             items = [self._decode(item) for item in encoded]
             part.clear()
@@ -308,82 +310,3 @@ class Snapshots:
             case "view", [base, dtype, offset, shape, strides] if not np.dtype(dtype).hasobject:
                 return np.ndarray(shape, dtype, self._decode(base), offset, strides)
         raise Unsaveable("its snapshot is damaged")
-
-
-def _is_plain(kind: type) -> bool:
-    """Whether an object's attributes are all there is to it. pandas' hold caches."""
-    if issubclass(kind, _CONTAINERS) or kind is SimpleNamespace:
-        return True
-    in_python = kind.__new__ is object.__new__ and not kind.__flags__ & _IMMUTABLE_TYPE
-    return in_python and not kind.__module__.startswith(("pandas", "logging", "pathlib"))
-
-
-def _is_opaque(part: Any) -> bool:
-    return not (_is_plain(type(part)) or _is_generator(part) or _as_array(part) is not None)
-
-
-def _fingerprint(part: Any) -> int | None:
-    """What tells whether an opaque object has changed; None if nothing does."""
-    written_only = isinstance(part, io.IOBase) and (part.closed or not part.readable())
-    if isinstance(part, _STATELESS) or written_only or hasattr(type(part), "writerow"):
-        return 0
-    if isinstance(part, np.random.BitGenerator | np.random.SeedSequence):
-        return None if isinstance(part, np.random.BitGenerator) else part.n_children_spawned
-    with contextlib.suppress(Exception), io.BytesIO() as file:
-        pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
-        pickler.fast = True  # or equal objects could differ by which of their strings are shared
-        pickler.dump(part)
-        return zlib.crc32(file.getvalue())
-    return None
-
-
-def _slots(kind: type) -> list[str]:
-    found = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
-    return [k for each in found for k, v in each.items() if type(v).__name__ == "member_descriptor"]
-
-
-def _attributes(part: Any) -> dict[str, Any]:
-    if type(part) in _CONTAINERS:
-        return {}
-    slots = {name: getattr(part, name) for name in _slots(type(part)) if hasattr(part, name)}
-    return slots | getattr(part, "__dict__", {})
-
-
-def _as_array(part: Any) -> np.ndarray | None:
-    if type(part) is np.ndarray:
-        return part if part.dtype.kind in "biufcUSMm" else None
-    if (torch := sys.modules.get("torch")) and isinstance(part, torch.Tensor):
-        with contextlib.suppress(TypeError):  # on a GPU, or of a dtype that numpy lacks
-            array: np.ndarray = part.detach().numpy()
-            return array
-    return None
-
-
-def _array_of(encoded: list[Any]) -> np.ndarray:
-    data, dtype, *shape = encoded
-    return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()
-
-
-def _is_generator(part: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return type(part) in _GENERATORS or (torch is not None and type(part) is torch.Generator)
-
-
-def _state_of(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    if isinstance(generator, np.random.RandomState):
-        return generator.get_state(legacy=False)
-    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
-
-
-def _set_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    elif isinstance(generator, random.Random):
-        generator.setstate((state[0], tuple(state[1]), state[2]))
-    else:
-        torch = sys.modules["torch"]
-        generator.set_state(torch.tensor(state, dtype=torch.uint8))

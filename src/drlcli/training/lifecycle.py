@@ -207,7 +207,7 @@ def _train(
     try:
         ended_by, score = loop.run()
     except BaseException as error:
-        # Ctrl-C also reaches a compiler or a simulator, whose failure is then no news.
+        # Ctrl-C also reaches a simulator, whose failure is then no news.
         stopped = isinstance(error, KeyboardInterrupt) or (
             stop.signal_number and not isinstance(error, UserError)
         )
