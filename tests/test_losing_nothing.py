@@ -35,6 +35,12 @@ def test_a_run_whose_checkpoints_are_gone_does_not_start_over():
     assert contents(run) == before
 
 
+def test_a_run_that_was_killed_in_its_first_save_starts_over():
+    run = stopped("run", PPO, at=64, how=crash)
+    (run / "checkpoints/step_000000000064.safetensors.partial").mkdir(parents=True)
+    assert same_weights(drlcli.resume(run).dir, drlcli.train(*PPO).dir)
+
+
 def test_an_extension_that_fails_keeps_what_was_finished():
     run = drlcli.train(*PPO)
     shutil.copytree(run, "before")

@@ -70,7 +70,8 @@ def sweep_of(member: Path) -> Path | None:
 def has_saved(folder: Path) -> bool:
     """Whether the run has got as far as a checkpoint, whatever has been deleted since."""
     saved = (folder / POLICY).exists() or (folder / FINISHED).exists()
-    return saved or "ended_by" in read_result(folder) or any(folder.glob(f"{CHECKPOINTS}/*step_*"))
+    whole = folder.glob(f"{CHECKPOINTS}/*step_*.safetensors")  # a save may have been cut short
+    return saved or "ended_by" in read_result(folder) or any(whole)
 
 
 def refuse_if_taken(folder: Path) -> None:
