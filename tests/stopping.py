@@ -13,7 +13,7 @@ from drlcli.training import archive
 from drlcli.training.building import Extras
 from drlcli.training.interrupts import Interrupted
 
-_ASIDE = ("versions", "changes")
+_ASIDE = ("versions", "changes", "settings")
 
 
 class Crash(Exception):

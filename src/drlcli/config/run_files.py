@@ -9,6 +9,7 @@ from drlcli.config.settings_tree import Tree
 from drlcli.training import folder as run_folder
 from drlcli.training import trust
 from drlcli.training.folder import BEST_POLICY, CHECKPOINTS, CONFIG, HISTORY, POLICY, RESULT, SWEEP
+from drlcli.training.history import History
 from drlcli.training.naming import group
 from drlcli.training.trust import Claim
 
@@ -29,7 +30,10 @@ def vetted(tree: Tree, path: Path, typed: Sequence[Override], trusted: bool) -> 
     if not (is_a_runs_folder(path.parent) or (path.name == CONFIG and is_whole)):
         return tree
     trust.require(_other_ways_to_code(tree), path, trusted)
-    return stored.vetted(tree, path.parent, typed, trusted).tree
+    followed, history = stored.vetted(tree, path.parent, typed, trusted), History.read(path.parent)
+    history.files = {followed.move(file): copy for file, copy in history.files.items()}
+    stored.say_edits(path.parent, history)
+    return followed.tree
 
 
 def check_config_dir(folder: Path, trusted: bool) -> None:

@@ -63,6 +63,7 @@ def resume_run(folder: Path, words: Sequence[str], extras: Extras, code: Code | 
                 is_last = checkpoint and checkpoint["steps"] == result["steps"]
                 if not (changes if is_last else checked_changes(settings, folder, None)):
                     return lifecycle.finished(held.path, extras)
+                _refuse_idle_changes(changes, settings, result["steps"])
             _say_changes(changes)
             if (project := settings.env.import_path) != str(moving.project_of(read_config(folder))):
                 say(f"The project is now in {project}.")
@@ -84,6 +85,16 @@ def checked_changes(
             "steps already. Give the new total, not the steps to add."
         )
     return changes
+
+
+def _refuse_idle_changes(changes: dict[str, Any], settings: RunSettings, steps: int) -> None:
+    """With no step left to take, they would only relabel the run."""
+    idle = [key for key in changes if key.startswith("algo.")]
+    if idle and settings.total_steps <= steps:
+        raise UserError(
+            f"This run has finished, so {idle[0]} would train nothing. "
+            f"To go on with it, add total_steps={2 * steps}."
+        )
 
 
 def _say_changes(changes: dict[str, tuple[Any, Any]]) -> None:

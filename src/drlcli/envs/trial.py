@@ -8,6 +8,7 @@ import copy
 import functools
 import importlib
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ class Findings:
     copies: Copies
     cause: str
     """Why they cannot be together."""
+    fingerprint: str | None = None
+    """Of its first steps, if they repeat. It changes with the data that the environment reads."""
 
     @property
     def obstacle(self) -> str:
@@ -182,6 +185,7 @@ class Trial:
                 self._rewrites |= statics.were_rewritten()
         self._steps, self._alone = len(first.seconds), first.trace()
         self._again: np.ndarray | None = None
+        self._repeats = False
         first.reset()  # with no seed, as all later ones are
 
         self.spaces = first.spaces(masked=first.mask_source not in ("none", "unseen"))
@@ -198,6 +202,9 @@ class Trial:
         if asked == "auto" and not known:
             copies, cause = self._how_copies_can_exist(first, statics)
             self.findings = copy.replace(self.findings, copies=copies, cause=cause)
+        if self._repeats:
+            fingerprint = _fingerprint(self._alone[: FEWEST_STEPS + 1])
+            self.findings = copy.replace(self.findings, fingerprint=fingerprint)
         if known or self.findings.copies != "together":
             self.close()
 
@@ -242,6 +249,7 @@ class Trial:
     def _is_disturbed(self, beside: np.ndarray) -> bool:
         """Whether a trace differs from the lone one by more than the environment's own chance."""
         if np.array_equal(beside, self._alone):
+            self._repeats = True
             return False
         if self._again is None:
             self._again = self._trace(self._player(), None)
@@ -264,6 +272,12 @@ class Trial:
 
     def _player(self) -> Player:
         return self._open.enter_context(closing(Player(self._factory, seed=0)))
+
+
+def _fingerprint(trace: np.ndarray) -> str:
+    """Of three digits of each number, since the last ones differ from processor to processor."""
+    fraction, exponent = np.frexp(trace)
+    return f"{zlib.crc32(np.ldexp(fraction.round(3), exponent).tobytes()):08x}"
 
 
 def _origin(observed: np.ndarray) -> np.ndarray:

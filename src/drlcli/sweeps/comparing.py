@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drlcli.sweeps import statistics
-from drlcli.sweeps.grouping import identity, labels, split
+from drlcli.sweeps.grouping import identity, in_one_project, labels, split
 from drlcli.sweeps.results import Apart, Scored
 from drlcli.training.events import Point, has_gap, last_step, read_curves
 
@@ -69,7 +69,7 @@ def compare(
     """A group is labelled by its settings, unless `names` has a name for its runs."""
     apart = [run for run in runs if isinstance(run, Apart)]
     scored: dict[str, Scored] = {}
-    for run in (run for run in runs if isinstance(run, Scored)):
+    for run in in_one_project(run for run in runs if isinstance(run, Scored)):
         # A repeat has the same score, and would pass for one more seed.
         first = scored.setdefault(f"{identity(run)} {run.settings['seed']}", run)
         if first is not run:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from drlcli.base import yaml_text
 from drlcli.sweeps.results import Change, Scored
 
 _NO_EFFECT_ON_LEARNING = ("checkpoint.", "log.", "env.workers", "env.import_path")
+_PATHS = ("env.id", "env.wrappers", "net.module", "algo._target_", "init")
 
 
 def split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Scored]]:
@@ -21,7 +22,25 @@ def split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Sco
 
 def identity(run: Scored) -> str:
     """Runs with one identity differ only in their seed."""
+    return f"{_as_declared(run)} {run.result.inputs}"
+
+
+def _as_declared(run: Scored) -> str:
     return repr((sorted(_compared(run).items()), run.result.code, _history(run)))
+
+
+def in_one_project(runs: Iterable[Scored]) -> Iterator[Scored]:
+    """The same code is the same experiment, also after its project was moved."""
+    projects: dict[str | None, str] = {}
+    for run in runs:
+        own = str(run.settings.get("env.import_path"))
+        first = projects.setdefault(run.result.code, own)
+        if run.result.code and first != own:
+            old, new = (json.dumps(f"{each}/")[:-1] for each in (own, first))
+            paths = {key: run.settings[key] for key in _PATHS if key in run.settings}
+            moved = json.loads(json.dumps(paths, default=str).replace(old, new))
+            run = run._replace(settings=run.settings | moved)
+        yield run
 
 
 def _compared(run: Scored) -> dict[str, Any]:
@@ -61,6 +80,7 @@ def labels(runs: list[Scored], names: Mapping[Path, str]) -> list[str]:
     found = {}
     algorithms = split(runs, lambda run: run.settings["algo.name"])
     several_codes = len({run.result.code for run in runs}) > 1
+    alike = {run.folder for part in split(runs, _as_declared) if len(part) > 1 for run in part}
     for algorithm in algorithms:
         presets = split(algorithm, lambda run: repr(run.settings.get("preset")))
         for family in presets:
@@ -73,6 +93,8 @@ def labels(runs: list[Scored], names: Mapping[Path, str]) -> list[str]:
                     words.insert(0, str(run.settings["algo.name"]))
                 if several_codes and run.result.code:
                     words.append(f"code={run.result.code[:8]}")
+                if run.folder in alike and run.result.inputs:
+                    words.append(f"inputs={'+'.join(run.result.inputs)}")
                 words += (
                     f"({key}={_text(was[:8] if key == 'code' and was else was)} until {step:,})"
                     for step, key, was in _history(run)

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from drlcli.base.errors import UserError
-from drlcli.training.folder import CONFIG, RESULT, flattened, read_config, read_result
+from drlcli.training.folder import (
+    CONFIG,
+    RESULT,
+    flattened,
+    read_config,
+    read_result,
+    settings_checksum,
+)
 
 
 class Change(BaseModel):
@@ -30,6 +37,8 @@ class Result(BaseModel):
     error: str | None = None
     eval_return: float | None = None
     code: str | None = None
+    inputs: list[str] = []
+    settings: str | None = None
     changes: list[Change] = []
     eval_actions: str | None = None
     eval_episodes_cut: int | None = None
@@ -97,6 +106,8 @@ def _read(folder: Path) -> Scored | Apart:
     if result.status != "finished":
         why = {"running": "running, or killed", "pending": "waiting to run"}
         return Apart(folder, "unfinished", why.get(result.status, result.status))
+    if result.settings not in (None, settings_checksum(settings)):
+        return Apart(folder, "edited", f"its {CONFIG} is no longer what it was trained with")
     if result.ended_by == "pruning":
         return Apart(folder, "pruned")
     if result.eval_return is None or not math.isfinite(result.eval_return):

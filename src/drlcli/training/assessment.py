@@ -36,6 +36,7 @@ class Record:
     """The score by which the best policy was chosen, which therefore flatters it."""
     sampled: bool = False
     fresh_episodes_at: list[int] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
 
 
 def is_clearly_ahead(one: Score, other: Score, standard_errors: float = 2.0) -> bool:
@@ -93,7 +94,8 @@ class Assessment:
         if best:
             with self._driver.agent.acting_as(best):
                 fresh = self._play(settings.final_episodes, best["sampled"], "best")
-        else:
+        # An earlier best may have been lucky, or chosen before the environment was mended.
+        if not best or is_clearly_ahead(score, fresh):
             fresh, record.best_return = score, None
             self._keep_if_best(choice or score)
         self.best_score = fresh.mean

@@ -28,6 +28,8 @@ class Learned(Protocol):
     """Why a restore had to begin fresh episodes, if it did."""
     findings: dict[str, Any]
     """What it adds to `result.json`."""
+    inputs: list[str | None]
+    """Fingerprints of what no setting or code tells: the data, and the weights it began with."""
 
     @property
     def model(self) -> nn.Module: ...

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+import zlib
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
@@ -130,3 +131,10 @@ def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
             flattened(value, f"{prefix}{key}.") if nested else {sys.intern(f"{prefix}{key}"): value}
         )
     return flat
+
+
+def settings_checksum(flat: dict[str, Any]) -> str:
+    """Kept in the result, it tells whether `config.yaml` still says what was trained."""
+    trained = ("algo.", "net.", "env.kwargs.", "seed", "total_steps")
+    settings = sorted((key, repr(value)) for key, value in flat.items() if key.startswith(trained))
+    return f"{zlib.crc32(repr(settings).encode()):08x}"

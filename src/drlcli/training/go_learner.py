@@ -19,7 +19,7 @@ from drlcli.go.settings import Komi, Size, board_size
 from drlcli.go.yardstick import play_yardstick
 from drlcli.training.evaluation import Score
 from drlcli.training.go_players import read_go_player
-from drlcli.training.policy import weights_kept
+from drlcli.training.policy import fingerprint_of, weights_kept
 from drlcli.training.runtime import runtime_of
 from drlcli.training.settings import RunSettings
 
@@ -71,8 +71,10 @@ class GoAgent:
         hidden = settings.net.hidden
         torch.manual_seed(derive(settings.seed, "weights"))
         self.model = Networks(len(hidden), hidden[0], settings.algo.liberty_planes)
+        self.inputs: list[str | None] = []
         if settings.init:
-            self.model.load(read_go_player(Path(settings.init)))
+            self.model.load(start := read_go_player(Path(settings.init)))
+            self.inputs.append(fingerprint_of(start["networks"]))
         self.model.to(runtime.device)
         for role in ROLES:
             self.model.own(role).low_precision = runtime.precision == "bf16"

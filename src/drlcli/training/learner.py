@@ -25,6 +25,7 @@ from drlcli.training.evaluation import Evaluator
 from drlcli.training.policy import (
     NetBuilder,
     as_policy,
+    fingerprint_of,
     load_weights,
     read_policy,
     require_same_spaces,
@@ -103,6 +104,8 @@ class Agent:
             raise UserError(f"{algo.name}'s policy has no distribution. Leave out eval.actions.")
         self.interrupted = ""
         self.findings: dict[str, Any] = {}
+        self.inputs = [recipe.task.findings.fingerprint]
+        self.inputs += [fingerprint_of(start["model"])] if start else []
 
     def as_policy(self) -> dict[str, Any]:
         statistics = {"observations": export_state(self.normalizer)}

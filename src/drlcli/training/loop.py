@@ -16,7 +16,7 @@ from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.driver import Driver
 from drlcli.training.evaluation import Score
 from drlcli.training.events import EventWriter
-from drlcli.training.folder import POLICY
+from drlcli.training.folder import POLICY, flattened, settings_checksum
 from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, StopRequest
 from drlcli.training.progress import Display
@@ -52,6 +52,8 @@ class Loop:
         self._log_every = self.settings.log.every_steps or max(
             min(total // 100, 10_000), total // 2_000, 1
         )
+        inputs = filter(None, [*self.record.inputs, *self.driver.agent.inputs])
+        self.record.inputs = list(dict.fromkeys(inputs))
         self._is_exact = True
         self._note_fresh_episodes(self.driver.agent.interrupted)
 
@@ -64,6 +66,8 @@ class Loop:
         return {
             "best_eval_return": self.assessment.best_score,
             "fresh_episodes_at": self.record.fresh_episodes_at,
+            "inputs": self.record.inputs,
+            "settings": settings_checksum(flattened(self.settings.as_written())),
             **self.driver.agent.findings,
         }
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
@@ -23,7 +24,7 @@ from drlcli.nets.sampling import can_sample, sample
 from drlcli.nets.settings import NetSettings
 from drlcli.training import archive
 from drlcli.training.export import export_onnx
-from drlcli.training.folder import POLICY, policy_file
+from drlcli.training.folder import POLICY, flattened, policy_file
 
 type NetBuilder = Callable[..., nn.Module]
 DETERMINISTIC = {"auto": None, "greedy": True, "sampled": False}
@@ -74,6 +75,13 @@ def load_weights(model: nn.Module, weights: dict[str, np.ndarray], remedy: str) 
                 f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. {remedy}"
             )
     restore_state(model, weights)
+
+
+def fingerprint_of(weights: dict[str, Any]) -> str:
+    checksum = 0
+    for _, array in sorted(flattened(weights).items()):
+        checksum = zlib.crc32(array.tobytes(), checksum)
+    return f"{checksum:08x}"
 
 
 @contextmanager
