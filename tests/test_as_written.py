@@ -154,7 +154,9 @@ def test_copies_that_share_a_simulator_get_a_process_each(algo):
     assert returns(run) == {1 + 2 + 3 + 4}
 
 
-@pytest.mark.parametrize(("shown", "cause"), [("CLOCK[0]", "disturb each"), ("self.age", "module")])
+@pytest.mark.parametrize(
+    ("shown", "cause"), [("CLOCK[0]", "disturb each"), ("self.age", "global CLOCK")]
+)
 def test_sharing_is_noticed_through_chance_that_no_seed_reaches(shown, cause):
     chance = f"""
         def step(self, action):
@@ -466,6 +468,11 @@ def test_a_video_is_drawn_by_a_driver_that_draws(capsys, monkeypatch):
     """)
     out = command(capsys, "eval", support.train("ppo", env).dir, "video=out.gif", "episodes=1")[1]
     assert re.search("Filmed out.gif: 4 steps", out)
+
+
+def test_the_seeded_spaces_of_a_picture_task_do_not_keep_it_from_compiling(capsys):
+    support.train("ppo", "compile=true", env=lambda: Toy(Box(0, 255, (6, 6, 1), np.uint8)))
+    assert "eagerly" not in capsys.readouterr().err
 
 
 def test_a_slot_that_waits_is_not_stepped():

@@ -119,7 +119,7 @@ class Snapshots:
             now = self._entries(part, digest=True)
             names = [key for key in initial | now if now.get(key, ...) != initial.get(key, ...)]
             if objects.is_opaque(part) and (names or initial[_ITEMS] is None):
-                raise Unsaveable(f"it holds a {type(part).__name__}, whose state cannot be saved")
+                raise Unsaveable(f"it holds a {_type_of(part)}, which cannot be saved")
             changes.append(names)
         self._items = 0
         return changes
@@ -226,7 +226,7 @@ class Snapshots:
     def _kind(self, made: Any) -> list[Any]:
         """What it takes to make an empty one."""
         if objects.is_opaque(made):
-            raise Unsaveable(f"it has come to hold a {type(made).__name__}, which cannot be saved")
+            raise Unsaveable(f"it has come to hold a {_type_of(made)}, which cannot be saved")
         if objects.as_array(made) is not None:
             return ["ndarray" if isinstance(made, np.ndarray) else "Tensor"]
         if isinstance(made, deque):
@@ -310,3 +310,7 @@ class Snapshots:
             case "view", [base, dtype, offset, shape, strides] if not np.dtype(dtype).hasobject:
                 return np.ndarray(shape, dtype, self._decode(base), offset, strides)
         raise Unsaveable("its snapshot is damaged")
+
+
+def _type_of(value: Any) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")

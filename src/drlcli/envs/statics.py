@@ -4,7 +4,6 @@ closures. All the copies in a process share these."""
 import functools
 import inspect
 import io
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,15 +11,46 @@ from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
 from gymnasium import Space
 
 from drlcli.base.importing import is_own
 from drlcli.envs.building import EnvFactory, layers
 from drlcli.envs.env_copy import EnvCopy
+from drlcli.envs.objects import is_generator
 from drlcli.envs.snapshots import Snapshots, Unsaveable
 
 _LIBRARIES = {"gymnasium", "ale_py", "torch", "numpy", "drlcli", *sys.stdlib_module_names}
+
+
+def keeps_state_in(name: str) -> str:
+    return f"it keeps state outside its own objects, in {name}"
+
+
+class _Watched:
+    def __init__(self, owner: Any, name: str) -> None:
+        self._owner, self._key = owner, name
+        if isinstance(owner, dict):
+            self.name = f"the global {name}"
+        else:
+            self.name = f"{owner.__name__}.{name}" if isinstance(owner, type) else "a closure"
+        self._holder = [_get(owner, name)]
+        self._snapshots: Snapshots | None = None
+        with suppress(Unsaveable):
+            self._snapshots = Snapshots(self._holder)
+
+    def value(self) -> Any:
+        self._holder[0] = _get(self._owner, self._key)
+        return self._holder[0]
+
+    def was_rewritten(self) -> bool:
+        self.value()
+        return self._snapshots is not None and self._snapshots.was_rewritten()
+
+    def may_have_changed(self) -> bool:
+        self.value()
+        with suppress(Unsaveable):
+            return self._snapshots is None or bool(self._snapshots.take()["changed"])
+        return True
 
 
 class Statics:
@@ -38,36 +68,26 @@ class Statics:
         self._waiting = [factory, *filter(callable, held), *map(type, held)]
         while self._waiting:
             self._visit(self._waiting.pop())
-        self._values = self.values()
-        self._snapshots: Snapshots | None = None
-        with suppress(Unsaveable):
-            self._snapshots = Snapshots(self._values)
+        self._watched = [_Watched(owner, name) for owner, name in self._places.values()]
 
-    def values(self) -> list[Any]:
-        return [_get(owner, name) for owner, name in self._places.values()]
-
-    def were_rewritten(self) -> bool:
-        """Since they were found. A log or a cache that has only grown does not count."""
-        self._values[:] = self.values()
-        return self._snapshots is not None and self._snapshots.was_rewritten()
+    def rewritten(self) -> str | None:
+        """The name of one that has been. A log or a cache that has only grown does not count."""
+        return next((each.name for each in self._watched if each.was_rewritten()), None)
 
     def obstacle(self) -> str | None:
         """Why a copy's own snapshot would not be all of its state, if it would not."""
-        self._values[:] = self.values()
-        with suppress(Unsaveable):
-            if self._snapshots and not self._snapshots.take()["changed"]:
-                return None
-        return "it keeps state in a module or a class"
+        changed = (each.name for each in self._watched if each.may_have_changed())
+        return next(map(keeps_state_in, changed), None)
 
     @property
-    def has_generator(self) -> bool:
-        kinds: tuple[type, ...] = (np.random.Generator, np.random.RandomState, random.Random)
-        kinds += (sys.modules["torch"].Generator,) if "torch" in sys.modules else ()
-        return any(type(value) in kinds for value in self.values())
+    def generator(self) -> str | None:
+        """The name of one that is a random generator."""
+        return next((each.name for each in self._watched if is_generator(each.value())), None)
 
     @property
     def has_open_file(self) -> bool:
-        return any(isinstance(each, io.IOBase) or _is_csv_writer(each) for each in self.values())
+        values = (each.value() for each in self._watched)
+        return any(isinstance(each, io.IOBase) or _is_csv_writer(each) for each in values)
 
     def _visit(self, thing: Any) -> None:
         if id(thing) in self._seen:

@@ -24,7 +24,7 @@ from drlcli.envs.batch import MASK_KEY, Frame, Spaces
 from drlcli.envs.building import EnvFactory, is_gymnasiums, layers, misleading_wrapper
 from drlcli.envs.env_copy import EnvCopy
 from drlcli.envs.parts import pick
-from drlcli.envs.statics import Statics, statics_of
+from drlcli.envs.statics import Statics, keeps_state_in, statics_of
 
 type Copies = Literal["together", "apart", "one"]
 
@@ -176,19 +176,21 @@ class Trial:
         first.begin()
         statics = statics_of(first.copy, self._factory)
 
-        began, self._rewrites = time.perf_counter(), False
+        self._rewritten: str | None = None
+        began = time.perf_counter()
         for steps in range(FEWEST_STEPS if known else _MOST_STEPS):
             if steps >= FEWEST_STEPS and time.perf_counter() > began + _MOST_SECONDS:
                 break
             first.step()
             if steps in (0, FEWEST_STEPS - 1):  # a clock may be back at 0 by the end
-                self._rewrites |= statics.were_rewritten()
+                self._rewritten = self._rewritten or statics.rewritten()
         self._steps, self._alone = len(first.seconds), first.trace()
         self._again: np.ndarray | None = None
         self._repeats = False
         first.reset()  # with no seed, as all later ones are
 
-        self.spaces = first.spaces(masked=first.mask_source not in ("none", "unseen"))
+        spaces = first.spaces(masked=first.mask_source not in ("none", "unseen"))
+        self.spaces = Spaces.from_json(spaces.to_json())  # without the copy's generators
         self.findings = Findings(
             is_gymnasiums=known,
             has_time_limit=any(isinstance(each, TimeLimit) for each in layers(first.copy.env)),
@@ -212,8 +214,8 @@ class Trial:
         # A program that passed its class in may well read its globals afterwards, and copies that
         # each opened one log would write over each other.
         may_move = not self._factory.function and not statics.has_open_file
-        rewrites = self._rewrites or statics.were_rewritten()
-        keeps_state = statics.has_generator or (may_move and rewrites)
+        rewritten = self._rewritten or statics.rewritten()
+        shared = statics.generator or (rewritten if may_move else None)
         try:
             disturbed = self._is_disturbed(self._trace(self._player(), first))
         except UserError:
@@ -225,8 +227,8 @@ class Trial:
             apart = self._trace_apart()
             helps = apart is not None and not self._is_disturbed(apart)
             return "apart" if helps else "one", "its copies disturb each other"
-        if keeps_state and not self._factory.unsendable():
-            return "apart", "it keeps state in a module or a class"
+        if shared and not self._factory.unsendable():
+            return "apart", keeps_state_in(shared)
         return "together", ""
 
     def _trace_apart(self) -> np.ndarray | None:

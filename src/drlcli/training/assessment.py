@@ -18,8 +18,9 @@ from drlcli.training.holding import HeldFolder
 from drlcli.training.settings import RunSettings
 
 _FEWEST_COMPARED, _MOST_COMPARED = 4, 128
-_SHARE_AT_THE_END, _SHARE_ON_THE_WAY = 1 / 20, 1 / 200
-"""Of a run's steps, how many a comparison of greedy and sampled actions may take."""
+_AT_THE_END, _ON_THE_WAY = (1 / 20, 32), (1 / 200, 8)
+"""For a comparison of greedy and sampled actions: its share of a run's steps, and the episodes
+that it may take beyond that share while sampling seems better but is not clearly so."""
 
 
 @dataclass
@@ -75,7 +76,7 @@ class Assessment:
         sampled = record.sampled
         score = None if self._chooses and sampled else self._play(episodes, sampled, "evaluation")
         if self._chooses and (score is None or self._lags_behind_training(score)):
-            sampled = self._better_actions(_SHARE_ON_THE_WAY).sampled
+            sampled = self._better_actions(*_ON_THE_WAY).sampled
         if score is None or score.sampled != sampled:
             score = self._play(episodes, sampled, "evaluation")
         self.evaluate.settle()
@@ -85,7 +86,7 @@ class Assessment:
 
     def at_the_end(self) -> Score:
         record, settings = self._record, self._settings.eval
-        choice = self._better_actions(_SHARE_AT_THE_END) if self._chooses else None
+        choice = self._better_actions(*_AT_THE_END) if self._chooses else None
         sampled = choice.sampled if choice else record.sampled
         score = self._play(settings.final_episodes, sampled, "final evaluation")
         if choice is None and record.best_return is not None:
@@ -113,7 +114,7 @@ class Assessment:
         training = self._record.train_return
         return training is not None and greedy.mean + greedy.standard_error < training
 
-    def _better_actions(self, share: float) -> Score:
+    def _better_actions(self, share: float, fewest_if_open: int) -> Score:
         """The score of greedy actions, unless sampled ones are clearly ahead. The episodes double
         until that is beyond doubt, or the steps run out."""
 
@@ -121,11 +122,14 @@ class Assessment:
             return [self._play(episodes, each, "actions", played) for each in (False, True)]
 
         greedy, sampled = both(_FEWEST_COMPARED, 0)
-        while (
-            (played := len(greedy.returns)) < _MOST_COMPARED
-            and 2 * (greedy.steps + sampled.steps) <= share * self._settings.total_steps
-            and not is_clearly_ahead(sampled, greedy, standard_errors=5)
-        ):
+        while (played := len(greedy.returns)) < _MOST_COMPARED:
+            hinted = sampled.mean > greedy.mean or self._lags_behind_training(greedy)
+            is_open = hinted and not is_clearly_ahead(sampled, greedy)
+            in_reach = 2 * (greedy.steps + sampled.steps) <= share * self._settings.total_steps
+            if is_clearly_ahead(sampled, greedy, standard_errors=5):
+                break
+            if not in_reach and not (is_open and played < fewest_if_open):
+                break
             more = both(played, played)
             greedy, sampled = greedy.joined(more[0]), sampled.joined(more[1])
         return sampled if is_clearly_ahead(sampled, greedy) else greedy

@@ -64,6 +64,11 @@ def _require_room(settings: RunSettings, task: Task) -> None:
     if task.exists_once and isinstance(settings.algo, AsynchronousSettings):
         task.require_room_for(2, "Use algo=a2c env.num_envs=1, which learns in one process")
     task.require_room_for(settings.env.num_envs)
+    if task.findings.copies == "apart" and settings.env.copies == "auto":
+        say(
+            f"Each copy of the environment gets a process of its own, as {task.findings.cause}. "
+            "That is slower. If the copies may share that, set env.copies=together."
+        )
     if task.exists_once and (settings.eval.episodes or settings.eval.final_episodes):
         say(
             f"Only one copy of the environment can exist: {task.findings.cause}. So it is also "

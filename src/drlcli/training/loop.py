@@ -170,7 +170,8 @@ class Loop:
             self.record.fresh_episodes_at.append(self._first_step)
             say(
                 f"The environment cannot be restored exactly: {cause}. "
-                "Going on from fresh episodes; all else is as it was."
+                "Training goes on as it was, but on fresh episodes of a new environment, without "
+                "what the old one carried from episode to episode."
             )
 
     def _finish(self, scored: bool) -> Score | None:
