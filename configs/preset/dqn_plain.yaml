@@ -5,7 +5,7 @@ algo:
   max_grad_norm: null
   rewards: raw
   gamma: 0.8  # with nothing to steady it, Q diverges where it looks much further ahead
-  lr: [6e-3, 0]
+  lr: [3e-3, 0]
   replay: false
   target_network: none
   train_every: 1
@@ -18,4 +18,4 @@ env:
   num_envs: 1
 net:
   normalize_obs: false
-total_steps: 60_000
+total_steps: 100_000
