@@ -34,7 +34,9 @@ def described(scores):
 def print_case(algo, env, steps, options):
     folder, seeds = options.dir / f"{algo}_{env}", range(options.seeds)
     settings = f"algo={algo}", f"env={env}", f"total_steps={steps}", f"seed=range({len(seeds)})"
-    runs = sweep(folder, *settings, "eval.episodes=0", "eval.final_episodes=50")
+    runs = sweep(
+        folder, *settings, "eval.episodes=0", "eval.final_episodes=50", "eval.actions=greedy"
+    )
     command = peer_command("sb3_defaults.py", algo, env, steps, *seeds)
     theirs = cached(options.dir / f"sb3_{folder.name}.json", lambda: last_json(output_of(command)))
     ours = [result_of(run)["eval_return"] for run in runs]

@@ -3,7 +3,8 @@
     python benchmarks/textbook.py [dqn ppo ...] [--first-seed 0] [--seeds 10]
 
 A command that fails is paired with each that learns in the same block. The status is 1 unless every
-claim holds on nine seeds in ten. The commands were tuned on seeds from 100 up.
+claim holds on nine seeds in ten. The commands were tuned on seeds below 10 (20 for dqn) and from
+100 up.
 """
 
 import argparse
