@@ -10,6 +10,7 @@ train: .venv/.core  ## Train PPO on CartPole. Pass settings as ARGS="algo=dqn se
 	$(BIN)/drl train $(ARGS)
 
 test: setup lint
+	$(BIN)/python -m compileall -q src  # tests start many processes
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: setup

@@ -62,7 +62,7 @@ def test_it_resumes_its_weights_optimiser_and_counters(pids):
 )
 def test_a_worker_in_trouble_ends_the_run_with_no_orphans(pids, trouble, workers, error, message):
     Path("trouble").write_text(trouble)
-    env = f"env={named(Failing)}", "env.kwargs.at=100"
+    env = f"env={named(Failing)}", "env.kwargs.at=100", "total_steps=2000"
     with pytest.raises(error, match=message):
         drlcli.train(*small("a3c", *env, f"algo.workers={workers}", "hydra.run.dir=run"))
     assert len(pids) == workers

@@ -51,6 +51,7 @@ def test_a_saved_policy_acts_as_the_trainers_did(algo):
             return float(np.sum(action)) * (self.shown[0] - 500.5)
 
     arguments = "net.normalize_obs=true", "eval.final_episodes=10", "algo.lr=0.02"
+    arguments += ("eval.actions=greedy",)
     run = support.train(algo, *arguments, env=lambda: Watched(Box(500, 501, (2,)), acted))
     policy, (observations, actions) = drlcli.load(run), zip(*played[-30:], strict=True)
     assert len(np.unique(actions)) > 1
@@ -85,7 +86,7 @@ def test_an_endless_episode_stops_at_a_stated_cap(env, score, capped, capsys):
 
 
 def test_the_command_scores_by_its_seed_and_leaves_the_run_alone(capsys):
-    run = support.train("ppo", "total_steps=32")
+    run = support.train("ppo", "total_steps=32", "eval.actions=greedy")
     before = {path: path.read_bytes() for path in run.dir.rglob("*") if path.is_file()}
     outs = [command(capsys, "eval", run.dir, "episodes=9", f"seed={s}")[1] for s in (0, 0, 1)]
     assert "over 9 greedy episodes of CartPole-v1" in outs[0] and outs[0] == outs[1] != outs[2]

@@ -76,8 +76,8 @@ class Launch:
             say(f"{self.name} stopped early: {error}")
         finally:
             if loky := sys.modules.get("joblib.externals.loky"):
-                # Its idle workers would outlive the command, and hold its output open.
-                loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+                # The command would otherwise wait five minutes for its idle workers to end.
+                loky.get_reusable_executor(reuse=True).shutdown()
 
     def record(self, command: CommandLine) -> dict[str, Any]:
         """What it takes to launch in the same way again, wherever the launcher was set up."""
