@@ -113,8 +113,8 @@ class Policy:
         self.action_space = model.spaces.actions.space
         self.sampled: bool = saved["sampled"]
         """Whether its run was scored with sampled actions, and not with greedy ones."""
-        self.rng = np.random.default_rng()
-        """Sampled actions draw from it. Replace it with a seeded one to repeat them."""
+        self.rng = np.random.default_rng(0)
+        """Sampled actions draw from it. It is seeded, so a script repeats; replace it to vary."""
         self._recent: np.ndarray | None = None
 
     def reset(self) -> None:
