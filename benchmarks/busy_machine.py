@@ -49,7 +49,7 @@ def busy(cores):
 
 
 def measure(settings, threads):
-    from drlcli.training.folder import read_config
+    from drlcli.runs.folder import read_config
 
     with tempfile.TemporaryDirectory() as folder:
         output_of([*DRL, "train", *settings, f"threads={threads}", f"hydra.run.dir={folder}"])

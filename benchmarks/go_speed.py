@@ -18,9 +18,9 @@ from drlcli.go.leaves import GoLeaves
 from drlcli.go.player import BATCH, Player
 from drlcli.go.playouts import count_area, play_out
 from drlcli.go.position import Position
-from drlcli.go.search import Forest
+from drlcli.go.search import BatchedMCTS
 from drlcli.go.settings import Style
-from drlcli.training.go_players import read_go_player
+from drlcli.runs.go_players import read_go_player
 
 SIMULATIONS = 10_000
 
@@ -39,18 +39,18 @@ def playouts():
 
 
 def simulations():
-    forest, counts = Forest(1, SIMULATIONS + BATCH, 82, BATCH, 1.5), np.array([BATCH])
+    mcts, counts = BatchedMCTS(1, SIMULATIONS + BATCH, 82, BATCH, 1.5), np.array([BATCH])
     leaves = GoLeaves(new_boards(1, 9), 7.5, BATCH, None, 1.0, 0)
-    while forest.trees.nodes[0, 0]["visits"] < SIMULATIONS:
-        forest.simulate(leaves, counts)
-    return forest.trees.nodes[0, 0]["visits"]
+    while mcts.trees.nodes[0, 0]["visits"] < SIMULATIONS:
+        mcts.simulate(leaves, counts)
+    return mcts.trees.nodes[0, 0]["visits"]
 
 
 def with_networks(mixing):
-    """Positions that go9's networks judge in a second: in the first moves of a game, and alone."""
+    """Positions that go9's networks evaluate in a second: early in a game, and alone."""
     player, judged = Player(read_go_player(Path("go9")), Style(simulations=400, mixing=mixing)), []
-    judge, planes = player.judge, new_views(BATCH, 9).planes
-    player.judge = lambda batch: judged.append(len(batch)) or judge(batch)
+    evaluator, planes = player.evaluator, new_views(BATCH, 9).planes
+    player.evaluator = lambda batch: judged.append(len(batch)) or evaluator(batch)
 
     def search():
         position = Position(9, 7.5)
@@ -59,7 +59,7 @@ def with_networks(mixing):
             position.play(BLACK + turn % 2, player.choose(position, BLACK + turn % 2))
         return sum(judged)
 
-    return rate(search), rate(lambda: sum(len(judge(planes)[1]) for _ in range(300)))
+    return rate(search), rate(lambda: sum(len(evaluator(planes)[1]) for _ in range(300)))
 
 
 def rate(work):

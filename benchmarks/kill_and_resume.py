@@ -20,9 +20,9 @@ import gymnasium
 import numpy as np
 from common import DRL
 
-from drlcli.training import archive
-from drlcli.training.events import read_curves
-from drlcli.training.folder import BEST_POLICY, CONFIG, POLICY, RESULT, flattened, read_result
+from drlcli.runs import archive
+from drlcli.runs.events import read_curves
+from drlcli.runs.folder import BEST_POLICY, CONFIG, POLICY, RESULT, flattened, read_result
 
 COMMON = "preset=none compile=false device=cpu threads=1 env.workers=0 net.hidden=[32]"
 COMMON += " eval.episodes=1 eval.final_episodes=2"

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from common import DRL, last_json, peer_command, print_header, print_row, result_of, timed
 
-from drlcli.training.events import read_curves
+from drlcli.runs.events import read_curves
 
 _W1 = """algo=ppo env=CartPole preset=none env.num_envs=4 algo.rollout_steps=128 algo.epochs=4
     algo.minibatches=4 algo.lr=2.5e-4 algo.entropy_coef=0.01 algo.gae_lambda=0.95

@@ -9,7 +9,7 @@ import pytest
 from support import curves, same_weights
 
 from drlcli.config.runs import start_run
-from drlcli.training import archive
+from drlcli.runs import archive
 from drlcli.training.building import Extras
 from drlcli.training.interrupts import Interrupted
 

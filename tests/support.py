@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import drlcli
-from drlcli.training.events import read_curves
-from drlcli.training.policy import read_policy
+from drlcli.runs.events import read_curves
+from drlcli.runs.policy import read_policy
 
 ANY_ACTIONS = ["ppo", "ppo_kl", "a2c", "reinforce", "actor_critic"]
 DISCRETE = [*ANY_ACTIONS, "dqn"]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from drlcli.base.errors import UserError
 
 if TYPE_CHECKING:
+    from drlcli.runs.policy import NetBuilder, Policy
     from drlcli.training.lifecycle import Run
-    from drlcli.training.policy import NetBuilder, Policy
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "load", "resume", "train"]
@@ -46,6 +46,6 @@ def resume(
 
 def load(run: str | PathLike[str], net: NetBuilder | None = None) -> Policy:
     """The policy in a run's folder, or in a policy file. It runs no code but `net`."""
-    from drlcli.training.policy import Policy, read_policy
+    from drlcli.runs.policy import Policy, read_policy
 
     return Policy(read_policy(Path(run)), net)

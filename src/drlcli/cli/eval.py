@@ -19,9 +19,9 @@ from drlcli.config.stored import settings_to_score
 from drlcli.envs.building import EnvFactory
 from drlcli.envs.task import Task
 from drlcli.nets.compiling import Runtime
+from drlcli.runs.policy import DETERMINISTIC, Policy, read_policy, require_same_spaces
 from drlcli.training.building import own_network
 from drlcli.training.evaluation import Evaluator, Score, usual_cap
-from drlcli.training.policy import DETERMINISTIC, Policy, read_policy, require_same_spaces
 from drlcli.training.video import draw_offscreen, film
 
 USAGE = "drl eval RUN [key=value ...]"

@@ -9,9 +9,9 @@ from drlcli.base import user_code
 from drlcli.base.errors import UserError
 from drlcli.cli import options
 from drlcli.config import overrides, stored
+from drlcli.runs.export import export_onnx
+from drlcli.runs.policy import DETERMINISTIC, Policy, read_policy
 from drlcli.training.building import own_network
-from drlcli.training.export import export_onnx
-from drlcli.training.policy import DETERMINISTIC, Policy, read_policy
 
 USAGE = "drl export RUN policy.onnx [actions=auto] [net.module=path/to/file.py:Class] [trust=true]"
 

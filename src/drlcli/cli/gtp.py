@@ -10,7 +10,7 @@ from drlcli.cli import options
 from drlcli.go.gtp import Session, serve
 from drlcli.go.player import Player
 from drlcli.go.settings import Style
-from drlcli.training.go_players import read_go_player
+from drlcli.runs.go_players import read_go_player
 
 USAGE = "drl gtp RUN [key=value ...]"
 

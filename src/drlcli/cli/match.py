@@ -23,7 +23,7 @@ from drlcli.cli import options
 from drlcli.go.board import BLACK
 from drlcli.go.match import Entrant, Played, Terms, elo, play_match, wilson_interval
 from drlcli.go.settings import SHIPPED, Komi, Size, Style
-from drlcli.training.go_players import read_go_player
+from drlcli.runs.go_players import read_go_player
 from drlcli.training.progress import open_display
 
 USAGE = "drl match PLAYER PLAYER [key=value ...]"

@@ -15,7 +15,7 @@ from drlcli.go.gtp import fixed_handicap
 from drlcli.go.player import Player
 from drlcli.go.position import NAMES, Position
 from drlcli.go.settings import Komi, Style
-from drlcli.training.go_players import read_go_player
+from drlcli.runs.go_players import read_go_player
 
 USAGE = "drl play [RUN] [key=value ...]"
 _HINT = "Type a point such as C3, or pass, undo, resign or quit."

@@ -1,7 +1,7 @@
 """What is printed when a run ends."""
 
 from drlcli.go.settings import board_size
-from drlcli.training.folder import read_config, shell_word
+from drlcli.runs.folder import read_config, shell_word
 from drlcli.training.lifecycle import Run
 
 

@@ -12,11 +12,11 @@ from drlcli.config.composing import Composer
 from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
 from drlcli.config.stored import TRUST
+from drlcli.runs import folder as run_folder
 from drlcli.sweeps import members, pinning, planning, report
 from drlcli.sweeps.comparing import compare
 from drlcli.sweeps.launching import LAUNCHER_KEYS, Launch, launch_again
 from drlcli.sweeps.results import read_runs
-from drlcli.training import folder as run_folder
 
 _ROWS_SHOWN = 20
 

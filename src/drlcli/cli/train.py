@@ -22,8 +22,8 @@ from drlcli.config import command_line, overrides
 from drlcli.config.composing import Composer
 from drlcli.config.runs import start_run
 from drlcli.config.validation import described
+from drlcli.runs.folder import flattened
 from drlcli.training.building import Extras
-from drlcli.training.folder import flattened
 
 
 def run(arguments: Sequence[str]) -> int:

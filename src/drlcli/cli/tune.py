@@ -22,15 +22,15 @@ from drlcli.config.composing import Composer
 from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
 from drlcli.config.validation import validated
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.history import History
+from drlcli.runs.trust import IMPORT_PATH, Claim
 from drlcli.sweeps import members, pinning, planning, report
 from drlcli.sweeps.comparing import compare
 from drlcli.sweeps.launching import Launch
 from drlcli.sweeps.results import read_runs
 from drlcli.sweeps.running import run_members
-from drlcli.training import folder as run_folder
-from drlcli.training import trust
-from drlcli.training.history import History
-from drlcli.training.trust import IMPORT_PATH, Claim
 
 if TYPE_CHECKING:
     from drlcli.sweeps.tuning import Search

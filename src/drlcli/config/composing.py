@@ -32,7 +32,7 @@ from drlcli.config.command_line import CommandLine
 from drlcli.config.inheriting import Inheritance
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
-from drlcli.training.naming import group
+from drlcli.runs.naming import group
 from drlcli.training.settings import RunSettings
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from drlcli.base import user_code
 from drlcli.config.settings_tree import run_settings
+from drlcli.runs.naming import named_code
 from drlcli.training.building import Extras, recipe_for
 from drlcli.training.learner import Recipe
-from drlcli.training.naming import named_code
 
 
 def recipe_from(written: dict[str, Any]) -> Recipe:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from drlcli.base.errors import UserError
-from drlcli.training.folder import flattened
+from drlcli.runs.folder import flattened
 
 _LOGGING = "Set up logging in your own code."
 _SWEEPING = "Sweep with -m key=a,b,c, or search with `drl tune`."

@@ -10,9 +10,9 @@ from drlcli.config import stored
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree, overridden
 from drlcli.go.settings import SHIPPED, board_size
-from drlcli.training import archive
-from drlcli.training.folder import flattened, policy_file
-from drlcli.training.naming import group
+from drlcli.runs import archive
+from drlcli.runs.folder import flattened, policy_file
+from drlcli.runs.naming import group
 
 
 class Inheritance:

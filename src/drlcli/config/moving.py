@@ -8,8 +8,8 @@ from typing import Any
 
 from drlcli.base import user_code
 from drlcli.config.settings_tree import Tree
-from drlcli.training.history import History
-from drlcli.training.naming import group, named_code
+from drlcli.runs.history import History
+from drlcli.runs.naming import group, named_code
 
 type Move = Callable[[Path], Path]
 

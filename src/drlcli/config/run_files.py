@@ -6,12 +6,12 @@ from pathlib import Path
 from drlcli.config import stored
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree
-from drlcli.training import folder as run_folder
-from drlcli.training import trust
-from drlcli.training.folder import BEST_POLICY, CHECKPOINTS, CONFIG, HISTORY, POLICY, RESULT, SWEEP
-from drlcli.training.history import History
-from drlcli.training.naming import group
-from drlcli.training.trust import Claim
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.folder import BEST_POLICY, CHECKPOINTS, CONFIG, HISTORY, POLICY, RESULT, SWEEP
+from drlcli.runs.history import History
+from drlcli.runs.naming import group
+from drlcli.runs.trust import Claim
 
 _LEAD_TO_CODE = ("hydra", "env", "net.", "algo._target_")
 

@@ -13,15 +13,16 @@ from drlcli.config.settings_tree import lr_is_idle, run_settings
 from drlcli.config.stored import cannot_change
 from drlcli.envs.building import FACTORY_ID
 from drlcli.maths.schedules import Linear
+from drlcli.runs.checkpoints import Checkpoints
+from drlcli.runs.code import Code
+from drlcli.runs.folder import flattened, read_config, read_result
+from drlcli.runs.holding import HeldFolder
+from drlcli.runs.naming import PYTHON_NET
+from drlcli.runs.trust import IMPORT_PATH
 from drlcli.training import lifecycle
-from drlcli.training.building import PYTHON_NET, Extras
-from drlcli.training.checkpoints import Checkpoints
-from drlcli.training.code import Code
-from drlcli.training.folder import flattened, read_config, read_result
-from drlcli.training.holding import HeldFolder
+from drlcli.training.building import Extras
 from drlcli.training.lifecycle import Run
 from drlcli.training.settings import RunSettings
-from drlcli.training.trust import IMPORT_PATH
 
 _LAST_BITS = ("device", "compile", "precision", "threads")
 _EFFECTS = dict.fromkeys(_LAST_BITS, " The last bits will differ from an unbroken run's.")

@@ -11,13 +11,13 @@ from drlcli.config import moving
 from drlcli.config.moving import Move
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree, overridden, run_settings
-from drlcli.training import folder as run_folder
-from drlcli.training import trust
-from drlcli.training.code import Code
-from drlcli.training.history import History
-from drlcli.training.naming import group, named_code
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.code import Code
+from drlcli.runs.history import History
+from drlcli.runs.naming import group, named_code
+from drlcli.runs.trust import IMPORT_PATH
 from drlcli.training.settings import RunSettings
-from drlcli.training.trust import IMPORT_PATH
 
 TRUST = "trust"
 

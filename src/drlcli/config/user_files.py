@@ -16,7 +16,7 @@ from drlcli.config import choices
 from drlcli.config.overrides import Override, spelled
 from drlcli.config.run_files import is_a_runs_folder
 from drlcli.config.settings_tree import Tree, lr_is_idle
-from drlcli.training.folder import CONFIG, flattened
+from drlcli.runs.folder import CONFIG, flattened
 
 _GROUPS_OF_SETTINGS = ("algo", "env", "net", "eval", "stop", "log", "checkpoint")
 _MOST_BYTES = 2**20

@@ -12,9 +12,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from drlcli.base.errors import UserError, say
 from drlcli.base.fields import Count, Fraction, NonNegative, OneOrMany, Positive, absolute_path
 from drlcli.go.board import longest_game
+from drlcli.go.dataset import Dataset, measure, read_dataset
 from drlcli.go.games import Games
 from drlcli.go.learning import GoSettings, GoSetup, Trainer, batches, move_cross_entropy
-from drlcli.go.library import Library, measure, read_library
 from drlcli.go.network import Network, Role
 from drlcli.go.selfplay import Choices, first_players_results, play_games, policy_moves, to_move
 from drlcli.maths.losses import clipped_surrogate
@@ -68,24 +68,24 @@ class Cloning:
         self.trainer = Trainer(self.network, setup, move_cross_entropy, *rates)
 
     @functools.cached_property
-    def library(self) -> Library:
-        library = read_library(self.settings.records, self.setup.table, self.settings.held_out)
-        if self.checksum not in (0, library.checksum):
+    def dataset(self) -> Dataset:
+        dataset = read_dataset(self.settings.records, self.setup.terms, self.settings.held_out)
+        if self.checksum not in (0, dataset.checksum):
             say("The records are not those that the run began with. Going on with these.")
-        self.checksum = library.checksum
-        return library
+        self.checksum = dataset.checksum
+        return dataset
 
     @functools.cached_property
     def positions(self) -> np.ndarray:
-        return self.library.training.positions()
+        return self.dataset.training.positions()
 
     def advance(self, done: int, total: int) -> int:
         rng, size = self.setup.rng, self.settings.batch_size
-        self.trainer.learn(self.library.training.examples(rng.choice(self.positions, size), rng))
+        self.trainer.learn(self.dataset.training.examples(rng.choice(self.positions, size), rng))
         last = done + size >= total
         if last or _LOOKS * (done + size) // total > _LOOKS * done // total:
-            judge = self.setup.frozen(self.network)
-            figures = measure(judge, self.library.held_out, _FULL_LOOK if last else _QUICK_LOOK)
+            evaluator = self.setup.frozen(self.network)
+            figures = measure(evaluator, self.dataset.held_out, _FULL_LOOK if last else _QUICK_LOOK)
             self.setup.metrics.note(**figures)
             if last and figures:
                 say(f"Cloned: {figures['held_out_accuracy']:.1%} of held-out moves predicted.")
@@ -133,11 +133,11 @@ class Reinforcing:
 
     def play_an_earlier_copy(self) -> tuple[Games, Choices]:
         """The learner's choices are indexed [its move, game], and NaN after a game's end."""
-        setup, rng, table = self.setup, self.setup.rng, self.setup.table
+        setup, rng, terms = self.setup, self.setup.rng, self.setup.terms
         drawn = self.earlier[rng.integers(self.copies)].to(setup.runtime.device)
         vector_to_parameters(drawn, self.opponent.parameters())
         learner, opponent = setup.frozen(self.network), setup.frozen(self.opponent)
-        noted = np.full((4, (longest_game(table.size) + 1) // 2, table.games), np.nan, np.float32)
+        noted = np.full((4, (longest_game(terms.size) + 1) // 2, terms.games), np.nan, np.float32)
 
         def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
             moves, mine = np.empty_like(going), to_move(going, turn)
@@ -146,7 +146,7 @@ class Reinforcing:
             moves[~mine] = policy_moves(opponent, boards, going[~mine], rng).move
             return moves
 
-        return play_games(table, choose, rng), Choices(*noted)
+        return play_games(terms, choose, rng), Choices(*noted)
 
 
 def advantages(value: np.ndarray, results: np.ndarray, gae_lambda: float) -> np.ndarray:
@@ -171,7 +171,7 @@ class Valuing:
         setup, rng, per_game = self.setup, self.setup.rng, self.settings.positions_per_game
         policy = setup.frozen(setup.networks["reinforced"])
         games = play_games(
-            setup.table, lambda boards, going, _: policy_moves(policy, boards, going, rng).move, rng
+            setup.terms, lambda boards, going, _: policy_moves(policy, boards, going, rng).move, rng
         )
         unseen = measure(setup.frozen(self.network), games, _QUICK_LOOK // 8)
         setup.metrics.note(unseen_value_error=unseen["held_out_value_error"])
@@ -203,7 +203,7 @@ class AlphaGo:
                     "Cloning needs game records. Add records=FOLDER; or skip it, with "
                     "algo.stages=[reinforce,value] and init=RUN."
                 )
-            _ = self.clone.library
+            _ = self.clone.dataset
 
     def advance(self, steps: int) -> int:
         while steps >= self.ends[self.stage]:

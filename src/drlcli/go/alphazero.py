@@ -11,7 +11,7 @@ from drlcli.go.games import Game, Games
 from drlcli.go.gumbel import gumbel_search
 from drlcli.go.learning import GoSettings, GoSetup, Trainer, move_cross_entropy
 from drlcli.go.leaves import GoLeaves
-from drlcli.go.search import Forest
+from drlcli.go.search import BatchedMCTS
 from drlcli.go.selfplay import play_games
 
 
@@ -30,7 +30,7 @@ class AlphaZeroSettings(GoSettings):
     """How many times each position is learned from, on average."""
 
 
-class Window:
+class ReplayBuffer:
     """The latest games, with the search's policy for each move."""
 
     def __init__(self, size: int, positions: int) -> None:
@@ -66,10 +66,10 @@ class AlphaZero:
         self.network = setup.networks["prior"]
         rates = dials.beta, dials.alpha, dials.value_coef
         self.trainer = Trainer(self.network, setup, move_cross_entropy, *rates)
-        self.window = Window(setup.table.size, settings.buffer_size)
+        self.window = ReplayBuffer(setup.terms.size, settings.buffer_size)
 
     def check_inputs(self) -> None:
-        edges = self.setup.table.games * self.settings.simulations * self.setup.table.size**2
+        edges = self.setup.terms.games * self.settings.simulations * self.setup.terms.size**2
         require_memory(8 * edges, "The search", "algo.simulations or env.num_envs")
 
     def advance(self, steps: int) -> int:
@@ -85,20 +85,22 @@ class AlphaZero:
         return len(targets)
 
     def self_play(self) -> tuple[Games, np.ndarray]:
-        s, table, rng = self.settings, self.setup.table, self.setup.rng
-        judge = self.setup.frozen(self.network)
-        forest = Forest(table.games, s.simulations + 1, table.size**2 + 1, 1, s.exploration)
-        policies: list[list[np.ndarray]] = [[] for _ in range(table.games)]
+        s, terms, rng = self.settings, self.setup.terms, self.setup.rng
+        evaluator = self.setup.frozen(self.network)
+        mcts = BatchedMCTS(terms.games, s.simulations + 1, terms.size**2 + 1, 1, s.exploration)
+        policies: list[list[np.ndarray]] = [[] for _ in range(terms.games)]
 
         def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
-            leaves = GoLeaves(boards, table.komi, table.games, judge, 0.0, int(rng.integers(2**62)))
-            active = np.isin(np.arange(table.games), going)
+            leaves = GoLeaves(
+                boards, terms.komi, terms.games, evaluator, 0.0, int(rng.integers(2**62))
+            )
+            active = np.isin(np.arange(terms.games), going)
             budget = s.simulations, s.candidates, s.value_scale
-            decision = gumbel_search(forest, leaves, active, *budget, rng)
+            decision = gumbel_search(mcts, leaves, active, *budget, rng)
             for game in going:
                 policies[game].append(decision.improved[game].astype(np.float16))
             return np.asarray(decision.action[going])
 
         # The search counts the board as it stands, so the players learn to capture what is dead.
-        games = play_games(table, choose, rng, remove_dead=False)
+        games = play_games(terms, choose, rng, remove_dead=False)
         return games, np.concatenate(policies)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drlcli.go.search import Forest, Game
+from drlcli.go.search import BatchedMCTS, Game
 
 _VISITS_OFFSET = 50
 
@@ -28,7 +28,7 @@ def halving_schedule(candidates: int, simulations: int) -> list[int]:
 
 
 def gumbel_search(
-    forest: Forest,
+    mcts: BatchedMCTS,
     game: Game,
     active: np.ndarray,
     simulations: int,
@@ -38,10 +38,10 @@ def gumbel_search(
 ) -> Decision:
     """Searches anew from the root of each `active` tree."""
     counts = active.astype(np.int64)
-    forest.clear()
-    forest.simulate(game, counts)
-    legal, root_value = forest.priors > 0, forest.values
-    logits = np.log(forest.priors, where=legal, out=np.full(legal.shape, -np.inf))
+    mcts.clear()
+    mcts.simulate(game, counts)
+    legal, root_value = mcts.priors > 0, mcts.values
+    logits = np.log(mcts.priors, where=legal, out=np.full(legal.shape, -np.inf))
     noisy = logits + rng.gumbel(size=legal.shape)
     schedules = np.array([halving_schedule(n + 1, simulations) for n in range(candidates)])
     schedule = schedules[legal.sum(1).clip(1, candidates) - 1]
@@ -50,19 +50,19 @@ def gumbel_search(
         return np.asarray(np.where(visits == having[:, None], noisy + bonus, -np.inf).argmax(1))
 
     for step in range(simulations):
-        forest.simulate(
-            game, counts, best(*_sigma(forest, root_value, value_scale), schedule[:, step])
-        )
-    visits, bonus = _sigma(forest, root_value, value_scale)
+        mcts.simulate(game, counts, best(*_sigma(mcts, root_value, value_scale), schedule[:, step]))
+    visits, bonus = _sigma(mcts, root_value, value_scale)
     scores = np.where(active[:, None], logits + bonus, 0)
     improved = np.exp(scores - scores.max(1, keepdims=True))
     return Decision(best(visits, bonus, visits.max(1)), improved / improved.sum(1, keepdims=True))
 
 
-def _sigma(forest: Forest, root_value: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+def _sigma(
+    mcts: BatchedMCTS, root_value: np.ndarray, scale: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The visits, and σ(Q), where untried actions take a mixed value (appendix D)."""
-    visits, q = forest.statistics()
-    tried, total = forest.priors * (visits > 0), visits.sum(1)
+    visits, q = mcts.statistics()
+    tried, total = mcts.priors * (visits > 0), visits.sum(1)
     mean = (tried * q).sum(1) / tried.sum(1).clip(1e-30)
     mixed = (root_value + total * mean) / (1 + total)
     completed = np.where(visits > 0, q, mixed[:, None])

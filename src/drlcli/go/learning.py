@@ -14,7 +14,7 @@ from drlcli.algos.setup import AlgoSettings, Tools
 from drlcli.base.fields import Count, Fraction, NonNegative, Number
 from drlcli.go.games import Examples
 from drlcli.go.network import Frozen, Network, Networks
-from drlcli.go.selfplay import Table
+from drlcli.go.selfplay import GameTerms
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import masked
 from drlcli.nets.optimizer import Weights, descend
@@ -49,7 +49,7 @@ class GoSettings(AlgoSettings):
 @dataclass(kw_only=True)
 class GoSetup(Tools):
     networks: Networks
-    table: Table
+    terms: GameTerms
     total_steps: int
 
     def frozen(self, network: Network) -> Frozen:
@@ -94,20 +94,20 @@ class Trainer:
         self._update = setup.update(self.step)
 
     def step(self, batch: Examples[Tensor], *extras: Tensor) -> dict[str, Tensor]:
-        opinion = self._network.forward(batch.planes)
+        output = self._network.forward(batch.planes)
         known, outcome = (batch.outcome == batch.outcome).float(), batch.outcome.nan_to_num()
-        value_loss = (known * _cross_entropy(opinion.win_logit, outcome)).mean()
-        owner_loss = _cross_entropy(opinion.owner_logits, batch.owner).mean()
+        value_loss = (known * _cross_entropy(output.win_logit, outcome)).mean()
+        owner_loss = _cross_entropy(output.owner_logits, batch.owner).mean()
         loss = self._value_coef * value_loss + self._setup.dials.owner_coef * owner_loss
         metrics = {"value_loss": value_loss, "owner_loss": owner_loss}
         if self._policy_loss:
-            log_probs = masked(opinion.logits, batch.sensible).log_softmax(1)
+            log_probs = masked(output.logits, batch.sensible).log_softmax(1)
             metrics["policy_loss"] = self._policy_loss(log_probs, batch.target, *extras)
             metrics["entropy"] = -(log_probs.exp() * log_probs).sum(1).mean()
             loss = loss + metrics["policy_loss"]
         metrics["grad_norm"] = descend(loss, (self.body, self._beta), (self.head, self._alpha))
         with torch.no_grad():
-            errors = known * (opinion.value - outcome).square()
+            errors = known * (output.value - outcome).square()
             return metrics | {"value_error": errors.sum() / known.sum().clamp(min=1)}
 
     def learn(self, examples: Examples[np.ndarray], *extras: np.ndarray) -> None:

@@ -12,25 +12,25 @@ from drlcli.go.features import Views, look, mark_sensible, new_views, symmetries
 from drlcli.go.playouts import count_area, play_out
 from drlcli.go.search import Leaves
 
-type Judge = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Evaluator = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From planes to move logits and values."""
 
 
 class GoLeaves:
-    """A leaf is worth (1 − λ)v + λr. With no `judge`, priors are even and λ is 1."""
+    """A leaf is worth (1 − λ)v + λr. With no `evaluator`, priors are even and λ is 1."""
 
     def __init__(
         self,
         roots: np.ndarray,
         komi: float,
         most: int,
-        judge: Judge | None,
+        evaluator: Evaluator | None,
         mixing: float,
         seed: int,
     ) -> None:
         size = int(roots[0]["size"])
-        self.roots, self._komi, self._judge = roots, komi, judge
-        self._mixing = mixing if judge else 1.0
+        self.roots, self._komi, self._evaluator = roots, komi, evaluator
+        self._mixing = mixing if evaluator else 1.0
         self._views, self._scratch = new_views(most, size), new_boards(1, size)
         self._symmetries, self._stream = symmetries(size), streams(seed, 1)
         self._turned = np.zeros(most, np.int64)
@@ -40,11 +40,13 @@ class GoLeaves:
 
     def evaluate(self, leaves: Leaves) -> tuple[np.ndarray, np.ndarray]:
         count, views, turned = len(leaves.tree), self._views, self._turned
-        turned[:count] = -1 if self._judge is None else 0
+        turned[:count] = -1 if self._evaluator is None else 0
         rules = self._komi, self._mixing, self._symmetries, self._stream
         found = views, turned, self._result, self._share
         _visit(self.roots, leaves, *rules, self._scratch, self._owner, *found)
-        seen_logits, value = self._judge(views.planes[:count]) if self._judge else self._even
+        seen_logits, value = (
+            self._evaluator(views.planes[:count]) if self._evaluator else self._even
+        )
         logits = np.empty((count, seen_logits.shape[1]), np.float32)
         _turn_back(seen_logits, views.sensible, self._symmetries, turned, logits)
         share = self._share[:count]

@@ -54,7 +54,7 @@ def colours_in(game: int) -> tuple[int, int]:
     return (WHITE, BLACK) if game % 2 else (BLACK, WHITE)
 
 
-class Table:
+class Referee:
     """Two engines, which are started anew after a fault."""
 
     def __init__(self, entrants: Sequence[Entrant], terms: Terms) -> None:
@@ -136,8 +136,8 @@ def _moves(engine: Engine, position: Position, names: list[str]) -> list[int]:
 def play_match(
     entrants: Sequence[Entrant], terms: Terms, games: int, at_once: int
 ) -> Generator[Played]:
-    tables = [Table(entrants, terms) for _ in range(min(at_once, games))]
-    free: queue.SimpleQueue[Table] = queue.SimpleQueue()
+    tables = [Referee(entrants, terms) for _ in range(min(at_once, games))]
+    free: queue.SimpleQueue[Referee] = queue.SimpleQueue()
     for table in tables:
         free.put(table)
 

@@ -21,7 +21,7 @@ _BATCH_STEP = 8
 """Batches are padded to a multiple of this, as each new size takes milliseconds to set up."""
 
 
-class Opinion(NamedTuple):
+class NetOutput(NamedTuple):
     """All for the player to move."""
 
     logits: Tensor
@@ -58,7 +58,7 @@ class Network(nn.Module):
                 nn.init.kaiming_normal_(weight)
         self.low_precision = False
 
-    def forward(self, planes: Tensor) -> Opinion:
+    def forward(self, planes: Tensor) -> NetOutput:
         with torch.autocast(planes.device.type, torch.bfloat16, self.low_precision, False):
             x = _from_the_mover(planes, self.liberties).permute(0, 3, 1, 2)
             x = self.stem(x.to(self.stem.weight.dtype))
@@ -69,7 +69,7 @@ class Network(nn.Module):
         moves, owner = self.points(x).unbind(2)
         whole, lead = x.mean(1), 4 * (owner / 2).tanh().mean(1, keepdim=True)
         win_logit = self.value_head(torch.cat([whole, lead], 1)).squeeze(1)
-        return Opinion(torch.cat([moves, self.passing(whole)], 1), win_logit, owner)
+        return NetOutput(torch.cat([moves, self.passing(whole)], 1), win_logit, owner)
 
 
 def _from_the_mover(planes: Tensor, liberties: bool) -> Tensor:
@@ -83,7 +83,7 @@ def _from_the_mover(planes: Tensor, liberties: bool) -> Tensor:
 
 
 class Frozen:
-    """Networks as they are now, set up to judge positions. It is a `leaves.Judge`."""
+    """Networks as they are now, set up to evaluate positions. It is a `leaves.Evaluator`."""
 
     def __init__(self, policy: Network, value: Network | None, runtime: Runtime) -> None:
         """With no `value` network, the policy's own value head is used."""
@@ -102,8 +102,8 @@ class Frozen:
         count = len(planes)
         rows = count if count == 1 else count + -count % _BATCH_STEP
         batch = torch.from_numpy(np.resize(planes, (rows, *planes.shape[1:]))).to(self._device)
-        opinions = [network.forward(batch) for network in self._networks]
-        logits, value = opinions[0].logits.cpu().numpy(), opinions[-1].value.cpu().numpy()
+        outputs = [network.forward(batch) for network in self._networks]
+        logits, value = outputs[0].logits.cpu().numpy(), outputs[-1].value.cpu().numpy()
         if not np.isfinite(value).all():
             raise diverged("The network's output")
         return logits[:count], value[:count]

@@ -12,7 +12,7 @@ from drlcli.go.board import BLACK, give_turn, longest_game, opponent
 from drlcli.go.leaves import GoLeaves
 from drlcli.go.network import Frozen, Networks
 from drlcli.go.position import Position
-from drlcli.go.search import Forest
+from drlcli.go.search import BatchedMCTS
 from drlcli.go.settings import Style
 from drlcli.nets.compiling import Runtime, has_native_bf16
 
@@ -32,7 +32,7 @@ class Player:
         runtime = Runtime(precision="bf16" if has_native_bf16() else "fp32")
         torch.set_num_threads(style.threads)
         value = networks["value"] if self._mixing < 1 else None
-        self.judge = Frozen(networks[style.policy], value, runtime)
+        self.evaluator = Frozen(networks[style.policy], value, runtime)
         self._history: list[tuple[int, int]] = []
         self._turn = BLACK
         """The moves that lead to the tree's root, and who is to move there."""
@@ -65,14 +65,14 @@ class Player:
         if ahead and not must_capture:
             return passing
         # Either there are stones to capture, or a pass loses. See what playing on is worth.
-        prior = self._forest.priors[0]
+        prior = self._mcts.priors[0]
         prior[passing] = 0
         if not prior.any():
             return passing
         prior /= prior.sum()
         move = self._search(position, deadline)
-        visits, value = (each[0, move] for each in self._forest.statistics())
-        hopeless = (value if visits else self._forest.values[0]) < _HOPELESS
+        visits, value = (each[0, move] for each in self._mcts.statistics())
+        hopeless = (value if visits else self._mcts.values[0]) < _HOPELESS
         # Stones in a seki can look dead. Playing on then loses a game that the count wins.
         return passing if hopeless and (not must_capture or side * position.margin() > 0) else move
 
@@ -85,39 +85,39 @@ class Player:
         known, turn = len(self._history), self._turn
         continues = position.history[:known] == self._history
         for mover, move in position.history[known:] if continues else ():
-            self._forest.move_root(0, move)
+            self._mcts.move_root(0, move)
             continues, turn = continues and mover == turn, opponent(mover)
         if not continues or turn != colour or known == len(position.history):
-            self._forest.clear()
+            self._mcts.clear()
         self._history, self._turn = list(position.history), colour
         self._leaves.roots[0] = position.board
         give_turn(self._leaves.roots[0], colour)
-        if not self._forest.trees.used[0]:
-            self._forest.simulate(self._leaves, np.ones(1, np.int64))
+        if not self._mcts.trees.used[0]:
+            self._mcts.simulate(self._leaves, np.ones(1, np.int64))
 
     def _plant(self, position: Position) -> None:
         actions, style, seed = position.passing + 1, self.style, derive(self._seed, "search")
         capacity = int(min(_TREE_BYTES // (8 * actions), 64 * self._most + 1))
         sampled = style.replies == "sampled"
-        self._forest = Forest(1, capacity, actions, BATCH, style.exploration, seed, sampled)
+        self._mcts = BatchedMCTS(1, capacity, actions, BATCH, style.exploration, seed, sampled)
         roots = np.array([position.board])
-        self._leaves = GoLeaves(roots, position.komi, BATCH, self.judge, self._mixing, seed + 1)
+        self._leaves = GoLeaves(roots, position.komi, BATCH, self.evaluator, self._mixing, seed + 1)
 
     def _search(self, position: Position, deadline: float) -> int:
         """The most visited move. It stops early once no other could catch up."""
-        forest, done, began = self._forest, 0, time.monotonic()
+        mcts, done, began = self._mcts, 0, time.monotonic()
         drawn = len(position.history) < self.style.opening
-        left, visits = self._most, forest.statistics()[0][0]
-        while left > 0 and forest.trees.used[0] < forest.capacity:
+        left, visits = self._most, mcts.statistics()[0][0]
+        while left > 0 and mcts.trees.used[0] < mcts.capacity:
             count = int(min(left, BATCH))
-            forest.simulate(self._leaves, np.array([count]))
-            done, now, visits = done + count, time.monotonic(), forest.statistics()[0][0]
+            mcts.simulate(self._leaves, np.array([count]))
+            done, now, visits = done + count, time.monotonic(), mcts.statistics()[0][0]
             in_time = done * (deadline - now) / (now - began) - 2 * BATCH
             left = min(self._most - done, in_time)
             second, first = np.partition(visits, -2)[-2:]
             if first - second > left:
                 break
-        weights = visits + forest.priors[0].astype(float)  # the prior breaks ties, or stands alone
+        weights = visits + mcts.priors[0].astype(float)  # the prior breaks ties, or stands alone
         return int(
             self._rng.choice(len(weights), p=weights / weights.sum()) if drawn else weights.argmax()
         )

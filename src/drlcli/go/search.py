@@ -48,7 +48,7 @@ class Game(Protocol):
         """
 
 
-class Forest:
+class BatchedMCTS:
     def __init__(
         self,
         trees: int,

@@ -10,7 +10,7 @@ from drlcli.base.memory import require_memory
 from drlcli.go.board import BLACK, BOARD, longest_game, new_boards, opponent, play
 from drlcli.go.features import Views, look, new_views, symmetries
 from drlcli.go.games import Game, Games, event
-from drlcli.go.leaves import Judge
+from drlcli.go.leaves import Evaluator
 from drlcli.go.playouts import dead_stones, final_area
 
 _PLAYOUTS = 24
@@ -18,7 +18,7 @@ type Chooser = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 """From the boards, the indices of those in play, and the move's number, to their moves."""
 
 
-class Table(NamedTuple):
+class GameTerms(NamedTuple):
     size: int
     komi: float
     games: int
@@ -26,12 +26,12 @@ class Table(NamedTuple):
 
 
 def play_games(
-    table: Table, choose: Chooser, rng: np.random.Generator, remove_dead: bool = True
+    terms: GameTerms, choose: Chooser, rng: np.random.Generator, remove_dead: bool = True
 ) -> Games:
     """A bare policy passes as people do, and its dead stones have to be taken off for it."""
-    require_memory(4 * table.games * BOARD.itemsize, "Playing these games", "env.num_envs")
-    boards, going, colour = new_boards(table.games, table.size), np.arange(table.games), BLACK
-    events = np.zeros((table.games, longest_game(table.size)), np.int16)
+    require_memory(4 * terms.games * BOARD.itemsize, "Playing these games", "env.num_envs")
+    boards, going, colour = new_boards(terms.games, terms.size), np.arange(terms.games), BLACK
+    events = np.zeros((terms.games, longest_game(terms.size)), np.int16)
     for turn in range(events.shape[1]):
         moves = choose(boards, going, turn)
         _play_each(boards, going, moves)
@@ -42,8 +42,8 @@ def play_games(
     stream, games = rng.integers(2**63, size=1, dtype=np.uint64), []
     for board, played in zip(boards, events, strict=True):
         area = final_area(board, dead_stones(board, stream, _PLAYOUTS) if remove_dead else ())
-        games.append(Game(played[: board["moves"]], np.sign(area - table.komi)))
-    return Games(table.size, games)
+        games.append(Game(played[: board["moves"]], np.sign(area - terms.komi)))
+    return Games(terms.size, games)
 
 
 class Choices(NamedTuple):
@@ -55,7 +55,7 @@ class Choices(NamedTuple):
 
 
 def policy_moves(
-    judge: Judge,
+    evaluator: Evaluator,
     boards: np.ndarray,
     which: np.ndarray,
     rng: np.random.Generator,
@@ -70,7 +70,7 @@ def policy_moves(
     )
     views, turned = new_views(len(which), size), symmetries(size)[symmetry]
     _look_at_each(boards, which, turned, views)
-    logits, values = judge(views.planes)
+    logits, values = evaluator(views.planes)
     logits = np.where(views.sensible, logits, -np.inf)
     seen = (logits if greedy else logits + rng.gumbel(size=logits.shape)).argmax(1)
     log_prob = -np.log(np.exp(logits - logits[rows, seen, None]).sum(1))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drlcli.runs.events import Point, has_gap, last_step, read_curves
 from drlcli.sweeps import statistics
 from drlcli.sweeps.grouping import identity, in_one_project, labels, split
 from drlcli.sweeps.results import Apart, Scored
-from drlcli.training.events import Point, has_gap, last_step, read_curves
 
 SEEDS_FOR_INTERVAL, SEEDS_TO_TELL = 3, 5
 
@@ -46,7 +46,7 @@ class Group(NamedTuple):
         return sum(run.result.eval_actions == "sampled" for run in self.runs)
 
 
-class Table(NamedTuple):
+class Ranking(NamedTuple):
     """Scores in different environments are never ranked against each other."""
 
     env: str
@@ -57,7 +57,7 @@ class Table(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    tables: list[Table]
+    tables: list[Ranking]
     apart: list[Apart]
 
 
@@ -80,7 +80,7 @@ def compare(
     return Comparison([_table(each, threshold, names or {}) for each in by_env], apart)
 
 
-def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str]) -> Table:
+def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str]) -> Ranking:
     env = str(runs[0].settings["env.id"])
     threshold = _usual_threshold(env, runs) if threshold is None else threshold
     parts = split(runs, identity)
@@ -105,7 +105,7 @@ def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str
         )
         for i in order
     ]
-    return Table(env, threshold, groups, [run for run in firsts if firsts[run] is None])
+    return Ranking(env, threshold, groups, [run for run in firsts if firsts[run] is None])
 
 
 def _verdict(best: np.ndarray, other: np.ndarray, groups: int) -> str:

@@ -28,12 +28,12 @@ from drlcli.config import overrides
 from drlcli.config.command_line import CommandLine
 from drlcli.config.composing import Composer
 from drlcli.config.overrides import Override
+from drlcli.runs import trust
+from drlcli.runs.folder import flattened, shell_word
+from drlcli.runs.trust import Claim
 from drlcli.sweeps.pinning import Reopened
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.running import run_member
-from drlcli.training import trust
-from drlcli.training.folder import flattened, shell_word
-from drlcli.training.trust import Claim
 
 LAUNCHER_KEYS = ("hydra/launcher", "hydra.launcher.")
 _HARMLESS = r"hydra/launcher=\w+|hydra\.launcher\.\w+=([\d.]+|-1|true|false|null)"

@@ -9,8 +9,8 @@ from typing import Any
 
 from drlcli.base.errors import UserError
 from drlcli.base.files import write_json
-from drlcli.training import folder as run_folder
-from drlcli.training.folder import SWEEP
+from drlcli.runs import folder as run_folder
+from drlcli.runs.folder import SWEEP
 
 LOG = "log.txt"
 ONLY = "run"

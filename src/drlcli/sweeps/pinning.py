@@ -9,11 +9,11 @@ from drlcli.base.fields import absolute_path
 from drlcli.config import moving, stored
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree
-from drlcli.training import folder as run_folder
-from drlcli.training import trust
-from drlcli.training.code import Code
-from drlcli.training.history import History
-from drlcli.training.trust import IMPORT_PATH, Claim
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.code import Code
+from drlcli.runs.history import History
+from drlcli.runs.trust import IMPORT_PATH, Claim
 
 CODE = "code"
 """code=today makes a resume go on with today's files."""

@@ -14,11 +14,12 @@ from drlcli.config.runs import checked_changes
 from drlcli.config.settings_tree import Tree, run_settings
 from drlcli.config.stored import search_project, stored_settings
 from drlcli.maths.schedules import Linear
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.code import Code
 from drlcli.sweeps import members
 from drlcli.sweeps.pool import Pool
-from drlcli.training import folder as run_folder
-from drlcli.training import lifecycle, trust
-from drlcli.training.code import Code
+from drlcli.training import lifecycle
 from drlcli.training.settings import RunSettings
 
 

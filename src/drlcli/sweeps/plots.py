@@ -10,10 +10,10 @@ from matplotlib.ticker import EngFormatter
 
 from drlcli.base.errors import UserError, did_you_mean, say
 from drlcli.base.files import replacing
+from drlcli.runs.events import read_curves
+from drlcli.runs.folder import shell_word
 from drlcli.sweeps import statistics
-from drlcli.sweeps.comparing import SEEDS_FOR_INTERVAL, Comparison, Group, Table, whole_curve
-from drlcli.training.events import read_curves
-from drlcli.training.folder import shell_word
+from drlcli.sweeps.comparing import SEEDS_FOR_INTERVAL, Comparison, Group, Ranking, whole_curve
 
 _MOST_LINES, _POINTS = 10, 100
 
@@ -34,7 +34,7 @@ def save_plot(comparison: Comparison, tag: str, path: Path) -> None:
             figure.savefig(partial, format=path.suffix[1:].lower(), dpi=120, bbox_inches="tight")
 
 
-def _draw(axes: Axes, table: Table, tag: str) -> None:
+def _draw(axes: Axes, table: Ranking, tag: str) -> None:
     lines, labels = [], []
     for group in table.groups[:_MOST_LINES]:
         steps, values = on_common_steps(group, tag)

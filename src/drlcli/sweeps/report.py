@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from drlcli.sweeps.comparing import SEEDS_TO_TELL, Comparison, Group, Table, seeds_to_tell
+from drlcli.runs.folder import shell_word
+from drlcli.sweeps.comparing import SEEDS_TO_TELL, Comparison, Group, Ranking, seeds_to_tell
 from drlcli.sweeps.members import LOG
 from drlcli.sweeps.results import Apart
-from drlcli.training.folder import shell_word
 
 _COLUMNS = (
     *("env", "settings", "seeds", "iqm", "iqm_low", "iqm_high", "p_best_beats_it", "verdict"),
@@ -34,7 +34,7 @@ def as_text(
     return "\n\n".join(parts)
 
 
-def _table(table: Table, most_rows: int | None, more_seeds: str) -> Iterator[str]:
+def _table(table: Ranking, most_rows: int | None, more_seeds: str) -> Iterator[str]:
     groups, ranked = table.groups[:most_rows], len(table.groups) > 1
     head = ["settings", "seeds", "IQM", "95% interval"]
     if any(group.seeds_sampled for group in groups):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from drlcli.base.errors import UserError
-from drlcli.training.folder import (
+from drlcli.runs.folder import (
     CONFIG,
     RESULT,
     flattened,

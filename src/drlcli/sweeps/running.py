@@ -13,12 +13,12 @@ from typing import NamedTuple
 from drlcli.base.errors import NotFinite, UserError, listeners, say
 from drlcli.base.interpreter import keep_freed_memory
 from drlcli.config.runs import resume_run
+from drlcli.runs.events import last_step
+from drlcli.runs.folder import read_config, sweep_of
 from drlcli.sweeps import pinning
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
 from drlcli.training.building import Extras
-from drlcli.training.events import last_step
-from drlcli.training.folder import read_config, sweep_of
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.lifecycle import Run
 from drlcli.training.loop import Pruner

@@ -15,7 +15,7 @@ from drlcli.config.catalogue import CONFIGS
 from drlcli.config.overrides import Override, Swept
 from drlcli.config.settings_tree import Tree, meant, overridden, run_settings
 from drlcli.config.validation import validated
-from drlcli.training.folder import flattened
+from drlcli.runs.folder import flattened
 
 type Space = dict[str, Any]
 """For each dotted key, a list of choices or the fields of a `Range`."""

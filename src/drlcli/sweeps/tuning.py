@@ -23,13 +23,13 @@ from drlcli.config import stored
 from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree, algo_settings_class, overridden, run_settings
+from drlcli.runs.folder import CONFIG, read_result, shell_word
 from drlcli.sweeps import members, pinning
 from drlcli.sweeps.planning import as_member
 from drlcli.sweeps.pool import Pool
 from drlcli.sweeps.results import Scored, read_runs
 from drlcli.sweeps.running import Diverged, note_failure, run_member
 from drlcli.sweeps.space import Space, draw
-from drlcli.training.folder import CONFIG, read_result, shell_word
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.progress import open_display
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.seeds import derive
-from drlcli.training import archive
+from drlcli.runs import archive
+from drlcli.runs.folder import BEST_POLICY
+from drlcli.runs.holding import HeldFolder
 from drlcli.training.driver import Driver
 from drlcli.training.evaluation import Score
-from drlcli.training.folder import BEST_POLICY
-from drlcli.training.holding import HeldFolder
 from drlcli.training.settings import RunSettings
 
 _FEWEST_COMPARED, _MOST_COMPARED = 4, 128

@@ -22,7 +22,7 @@ from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.nets.optimizer import Optimizer
 from drlcli.training.learner import Agent, Learner, Recipe
-from drlcli.training.reports import Report, Tally
+from drlcli.training.reports import MeanMetrics, Report
 
 _SHIFT_SECONDS = 0.1
 """How long a worker learns before it reports."""
@@ -90,7 +90,7 @@ class Asynchronous:
         self._recipe, self._count = recipe, workers
         self._workers: list[Worker] = []
         self._shared: list[np.ndarray] = []
-        self._tally = Tally()
+        self._means = MeanMetrics()
 
     def advance(self, progress: float) -> None:
         for worker in self._reported() if self._workers else self._start():
@@ -105,7 +105,7 @@ class Asynchronous:
         """Each worker checks its losses before it reports."""
 
     def drain(self) -> dict[str, float]:
-        return self._tally.drain()
+        return self._means.drain()
 
     def export_state(self) -> dict[str, Any]:
         return {"agent": export_state(self.agent), "steps": self.steps}
@@ -145,5 +145,5 @@ class Asynchronous:
                 error.step = None  # it counts that worker's steps alone
                 raise
             self.steps += report.steps
-            self._tally.add(report)
+            self._means.add(report)
         return ready

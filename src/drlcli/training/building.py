@@ -14,15 +14,13 @@ from drlcli.base.state import State, restore_state
 from drlcli.envs.building import EnvFactory
 from drlcli.envs.task import Task
 from drlcli.go.settings import board_size
+from drlcli.runs.naming import PYTHON_NET
+from drlcli.runs.policy import NetBuilder, load_weights
 from drlcli.training import distributed, runtime
 from drlcli.training.driver import Driver
 from drlcli.training.learner import Learner, Recipe
 from drlcli.training.loop import Pruner
-from drlcli.training.policy import NetBuilder, load_weights
 from drlcli.training.settings import RunSettings
-
-PYTHON_NET = "passed from Python"
-"""Stands in `net.module` for a class that was given as an object."""
 
 
 @dataclass(frozen=True)

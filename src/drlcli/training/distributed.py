@@ -16,7 +16,7 @@ from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
 from drlcli.training.learner import Learner, Recipe
-from drlcli.training.reports import Report, Tally
+from drlcli.training.reports import MeanMetrics, Report
 from drlcli.training.settings import RunSettings
 
 
@@ -95,10 +95,10 @@ class Leader:
         self._rank.learner.check()
 
     def drain(self) -> dict[str, float]:
-        tally = Tally()
+        means = MeanMetrics()
         for report in self._all("report"):
-            tally.add(Report(*report))
-        return tally.drain()
+            means.add(Report(*report))
+        return means.drain()
 
     def export_state(self) -> dict[str, Any]:
         own, *others = self._all("states")

@@ -12,14 +12,14 @@ from drlcli.base import user_code
 from drlcli.base.errors import UserError
 from drlcli.base.fields import Settings
 from drlcli.base.seeds import derive
+from drlcli.go.baseline import play_baseline
 from drlcli.go.learning import GoAlgorithm, GoSettings, GoSetup
 from drlcli.go.network import ROLES, Networks
-from drlcli.go.selfplay import Table, first_players_results
+from drlcli.go.selfplay import GameTerms, first_players_results
 from drlcli.go.settings import Komi, Size, board_size
-from drlcli.go.yardstick import play_yardstick
+from drlcli.runs.go_players import read_go_player
+from drlcli.runs.policy import fingerprint_of, weights_kept
 from drlcli.training.evaluation import Score
-from drlcli.training.go_players import read_go_player
-from drlcli.training.policy import fingerprint_of, weights_kept
 from drlcli.training.runtime import runtime_of
 from drlcli.training.settings import RunSettings
 
@@ -31,7 +31,7 @@ class _Board(Settings):
     komi: Komi
 
 
-def _table(settings: RunSettings) -> Table:
+def _table(settings: RunSettings) -> GameTerms:
     env, net = settings.env, settings.net
     if (size := board_size(env.id)) is None:
         raise UserError(f"{settings.algo.name} plays Go, not {env.id}. Add env=Go9 or env=Go19.")
@@ -58,7 +58,7 @@ def _table(settings: RunSettings) -> Table:
             f"For Go, net.hidden has one width of up to {_WIDEST} for each residual block, "
             "and all are the same, as in net.hidden=[64,64,64]."
         )
-    return Table(board.size, board.komi, env.num_envs)
+    return GameTerms(board.size, board.komi, env.num_envs)
 
 
 class GoAgent:
@@ -83,7 +83,7 @@ class GoAgent:
             runtime,
             derive(settings.seed, "learning"),
             networks=self.model,
-            table=self._table,
+            terms=self._table,
             total_steps=settings.total_steps,
         )
         self.algorithm: GoAlgorithm = user_code.load(settings.algo.target)(
@@ -120,11 +120,11 @@ class _Evaluator:
     def __call__(
         self, episodes: int, seed: int, on_progress: Callable[[], None], sampled: bool
     ) -> Score:
-        judge, rounds = self._setup.frozen(self._setup.networks["reinforced"]), []
+        evaluator, rounds = self._setup.frozen(self._setup.networks["reinforced"]), []
         for first in range(0, episodes, _GAMES_AT_ONCE):
-            table = self._setup.table._replace(games=min(episodes - first, _GAMES_AT_ONCE))
+            terms = self._setup.terms._replace(games=min(episodes - first, _GAMES_AT_ONCE))
             rounds.append(
-                play_yardstick(judge, table, self._simulations, seed + first, on_progress)
+                play_baseline(evaluator, terms, self._simulations, seed + first, on_progress)
             )
         moves = sum(len(games.events) for games in rounds)
         return Score(np.concatenate([first_players_results(games) for games in rounds]), moves)

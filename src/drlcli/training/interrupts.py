@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from drlcli.base import signals
-from drlcli.training.folder import shell_word
+from drlcli.runs.folder import shell_word
 
 StopRequest = signals.Request
 

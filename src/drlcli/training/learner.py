@@ -21,8 +21,7 @@ from drlcli.nets.actor import Actor
 from drlcli.nets.model import Design, Model
 from drlcli.nets.normalizer import Normalizer
 from drlcli.nets.settings import NetSettings
-from drlcli.training.evaluation import Evaluator
-from drlcli.training.policy import (
+from drlcli.runs.policy import (
     NetBuilder,
     as_policy,
     fingerprint_of,
@@ -31,6 +30,7 @@ from drlcli.training.policy import (
     require_same_spaces,
     weights_kept,
 )
+from drlcli.training.evaluation import Evaluator
 from drlcli.training.reports import Report
 from drlcli.training.runtime import runtime_of, threads
 from drlcli.training.settings import RunSettings

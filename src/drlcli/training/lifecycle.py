@@ -12,19 +12,19 @@ from typing import Any, NamedTuple
 import drlcli
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
-from drlcli.training import folder as run_folder
-from drlcli.training import trust
+from drlcli.runs import folder as run_folder
+from drlcli.runs import trust
+from drlcli.runs.checkpoints import Checkpoints
+from drlcli.runs.code import Code
+from drlcli.runs.events import EventWriter
+from drlcli.runs.history import Change, History
+from drlcli.runs.holding import HeldFolder
+from drlcli.runs.policy import NetBuilder, Policy, read_policy
 from drlcli.training.assessment import Record
 from drlcli.training.building import Extras, build, own_network, restore
-from drlcli.training.checkpoints import Checkpoints
-from drlcli.training.code import Code
 from drlcli.training.driver import Driver
-from drlcli.training.events import EventWriter
-from drlcli.training.history import Change, History
-from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.loop import Loop
-from drlcli.training.policy import NetBuilder, Policy, read_policy
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
 

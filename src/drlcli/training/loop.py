@@ -10,14 +10,14 @@ from drlcli.base import ranks
 from drlcli.base.errors import NotFinite, diverged, say
 from drlcli.base.state import export_state
 from drlcli.envs.env_copy import is_from_environment
-from drlcli.training import archive
+from drlcli.runs import archive
+from drlcli.runs.checkpoints import Checkpoints
+from drlcli.runs.events import EventWriter
+from drlcli.runs.folder import POLICY, flattened, settings_checksum
+from drlcli.runs.holding import HeldFolder
 from drlcli.training.assessment import Assessment, Record
-from drlcli.training.checkpoints import Checkpoints
 from drlcli.training.driver import Driver
 from drlcli.training.evaluation import Score
-from drlcli.training.events import EventWriter
-from drlcli.training.folder import POLICY, flattened, settings_checksum
-from drlcli.training.holding import HeldFolder
 from drlcli.training.interrupts import Interrupted, StopRequest
 from drlcli.training.progress import Display
 from drlcli.training.settings import RunSettings

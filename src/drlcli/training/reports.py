@@ -12,7 +12,7 @@ class Report(NamedTuple):
     curves: dict[str, float]
 
 
-class Tally:
+class MeanMetrics:
     def __init__(self) -> None:
         self._totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
 
