@@ -321,6 +321,19 @@ def test_inference_mode_hides_no_copy():
     torch.testing.assert_close(out, layer(x.t().reshape(2, 6)))
 
 
+def test_a_tape_is_given_only_while_it_does_what_a_call_would():
+    total, own = torch.ones(3), SimpleNamespace(change=lambda: total.mul_(2))
+    run = Compiled(lambda: own.change())
+    assert run.tape() is None
+    run()
+    run.tape()(2)
+    assert total.tolist() == [8, 8, 8]
+    own.change = lambda: total.copy_(total.sort().values)  # which torch runs
+    assert run.tape() is None
+    run()
+    assert run.tape() is None
+
+
 def test_a_step_that_fails_to_compile_runs_eagerly_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr("drlcli.jit.planning.plan", lambda *_: 1 / 0)
     total = torch.ones(())

@@ -8,6 +8,7 @@ from drlcli.jit.cuda import CudaGraph
 from drlcli.jit.guards import Guards
 from drlcli.jit.program import Program
 from drlcli.jit.recording import Recording
+from drlcli.jit.tape import Tape
 
 _FREE_RECORDINGS, _CALLS_A_RECORDING = 4, 100
 """A recording takes as long as some tens of eager calls, so it must last for about as many."""
@@ -48,6 +49,12 @@ class Compiled:
                 times -= 1
         for _ in range(times):
             self.result = self._function()
+
+    def tape(self) -> Tape | None:
+        """For native code to play in place of a call, if the program is current and all native."""
+        if isinstance(self.program, Program) and not self._changed():
+            return self.program.tape
+        return None
 
     def _record(self) -> None:
         self.recordings += 1
