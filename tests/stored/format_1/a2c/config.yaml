@@ -1,0 +1,69 @@
+algo:
+  name: a2c
+  _target_: drlcli.algos.a2c.A2C
+  gamma: 0.99
+  lr:
+  - 0.002
+  - 0.0
+  alpha:
+  - 0.01
+  - 0.0
+  optimizer: adam
+  max_grad_norm: 0.5
+  rewards: scaled
+  noise_hold: 1.0
+  beta:
+  - 0.002
+  - 0.0
+  entropy_coef:
+  - 0.02
+  - 0.0
+  rollout_steps: 8
+  gae_lambda: 0.8
+  normalize_advantages: false
+  value_coef: 1.0
+env:
+  id: /project/tests/stored/nested_env.py:Nested
+  kwargs:
+    picture: true
+  wrappers: []
+  num_envs: 2
+  max_episode_steps: null
+  frame_stack: 1
+  drop: []
+  backend: auto
+  workers: auto
+  import_path: /project
+net:
+  hidden:
+  - 4
+  activation: tanh
+  initial_std: 1.0
+  normalize_obs: true
+  module: /project/examples/residual_net.py:ResidualNet
+  kwargs:
+    width: 4
+    blocks: 1
+preset: null
+seed: 0
+total_steps: 96
+init: null
+device: cpu
+compile: false
+precision: fp32
+threads: 1
+eval:
+  every_steps: null
+  episodes: 0
+  final_episodes: 2
+  max_episode_steps: 10000
+stop:
+  at_return: null
+  after_seconds: null
+log:
+  every_steps: 48
+  info: []
+checkpoint:
+  every_seconds: 60.0
+  every_steps: null
+  keep: 2
