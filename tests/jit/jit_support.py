@@ -61,7 +61,7 @@ def tensor_from(rng, shape, dtype=torch.float32, special=0.0):
     return values.to(dtype).as_strided(shape, strides, offset)
 
 
-def run_compiled(function, tensors, lanes):
+def run_compiled(function, tensors, lanes, recorded_on=0):
     """The results, and the program. It is recorded on other values than it then runs on."""
     results = []
 
@@ -73,8 +73,8 @@ def run_compiled(function, tensors, lanes):
 
     storages = [each.untyped_storage() for each in tensors]
     saved = [storage.clone() for storage in storages]
-    for storage in storages:
-        storage.fill_(0)
+    for each in tensors:
+        whole(each).fill_(recorded_on)
     step()
     recording = Recording(step)
     assert recording.obstacle is None
@@ -102,14 +102,14 @@ def assert_same(actual, expected, scale=1.0):
     assert not wrong.any(), f"{actual[wrong][:5]} is not {expected[wrong][:5]}"
 
 
-def check(function, tensors, lanes, scale=1.0):
+def check(function, tensors, lanes, scale=1.0, recorded_on=0):
     """Holds the results, and all the memory round the arguments, to torch's.
 
     Returns the names of the operations that were left to torch.
     """
     ours, theirs = ([copied(each) for each in tensors] for _ in range(2))
     expected = list(leaves(torch.Tensor, function(*theirs)))
-    results, program = run_compiled(function, ours, lanes)
+    results, program = run_compiled(function, ours, lanes, recorded_on)
     for actual, wanted in zip(results, expected, strict=True):
         assert_same(actual, wanted.detach(), scale)
     for actual, wanted in zip(ours, theirs, strict=True):

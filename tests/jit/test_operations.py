@@ -19,8 +19,9 @@ from jit_support import (
     with_gradients,
 )
 
-from drlcli.jit import lowering, pointwise, rules
+from drlcli.jit import lowering, rules
 from drlcli.jit.recording import Recording
+from drlcli.jit.rules import pointwise
 from drlcli.jit.statements import Target
 
 ROUNDS = int(os.environ.get("JIT_ROUNDS", "1"))
@@ -45,7 +46,10 @@ POINTWISE = [
     "a == -1", "a.isnan()", "a.logical_and(b)", "a.logical_or(b)", "a.logical_xor(b)",
     "a.logical_not()", "a.to(torch.bfloat16)", "a.double()", "a.float()", "a.bool()",
     "a.float().nan_to_num().clamp(0, 100).to(b.dtype)", "a.clone()", "F.mish(a)",
-    "F.relu6(a.nan_to_num())",
+    "F.relu6(a.nan_to_num())", "a.cos()", "a.exp2()", "a.log2()", "a.log10()", "a.atanh()",
+    "a.detach() // 3", "a ** 4", "a.abs() ** b.clamp(-3, 3)", "7 % a.clamp(min=1)",
+    "a.xlogy(b)", "torch.xlogy(2, a)",
+    "a.logaddexp(b)", "F.logsigmoid(a)", "F.celu(a.nan_to_num(), 0.7)", "a.isinf()", "a.tan()",
 ]  # fmt: skip
 IN_PLACE = [
     "a.add_(b)", "a.mul_(b)", "a.sub_(b, alpha=2)", "a.div_(b)", "a.lerp_(b, 0.9)", "a.mul_(a)",
@@ -72,6 +76,18 @@ ALONG = [
     "F.huber_loss(a, b, reduction='sum')", "F.smooth_l1_loss(a, b)",
     "F.one_hot(i, 40)", "torch.distributions.Normal(a.sin().nan_to_num(), 2).entropy()",
     "a.index_add(d, i.flatten()[: a.shape[d]], b, alpha=2)",
+    "a.std()", "a.var(d, keepdim=True)", "a.std((0, -1), correction=0)", "a.logsumexp(d)",
+    "torch.var_mean(a.nan_to_num(0, 9, -9), d)", "torch.std_mean(b)", "a.flip(d)", "a.flip(0, -1)",
+    "a.repeat(2, 1, 3, 1)", "F.pad(a, (1, 2), value=3)", "F.pad(a, (2, -1, -1, 1))",
+    "a * torch.linspace(0, 1, a.shape[-1]), torch.eye(3)",
+    "a.index_put((i[0] % len(a),), b[0], True)",
+    "a.index_put((torch.arange(1),), b[0])", "F.embedding(i % len(a), a.flatten(1), padding_idx=0)",
+    "F.smooth_l1_loss(a, b, reduction='none', beta=0.4)", "a.flatten(1) @ b[0].flatten()",
+    "a.flatten() @ b.flatten()", "F.binary_cross_entropy_with_logits(a, b.sigmoid())",
+    "F.binary_cross_entropy_with_logits(a, b, c.detach(), None, None, 'none', c[0].detach())",
+    "F.cross_entropy(a.flatten(1), labels(a, i))",
+    "F.nll_loss(a.flatten(1), labels(a, i), reduction='none', ignore_index=0)",
+    "F.nll_loss(a.flatten(1), labels(a, i), b[0].detach().flatten().abs())",
 ]  # fmt: skip
 
 
@@ -83,6 +99,11 @@ def without_onednn(monkeypatch):
 
 def function_of(text, **names):
     return eval(f"lambda a, b, c, i=None: ({text})", {"torch": torch, "F": F, **names})
+
+
+def labels(scores, integers):
+    """A class for each row."""
+    return integers.flatten()[: len(scores)] % scores[0].numel()
 
 
 def accepted(function, tensors):
@@ -130,7 +151,7 @@ def test_an_operation_along_a_dimension_gives_torchs_result(text):
                 tensors[0][tuple(map(rng.randrange, shape))] = special
         index = tensor_from(rng, shape, torch.int64)
         tensors.append(index.remainder_(shape[dim]))
-        function = function_of(text, d=dim)
+        function = function_of(text, d=dim, labels=labels)
         if dtypes[0] == torch.float32 and accepted(with_gradients(function), tensors):
             function = with_gradients(function)
         if accepted(function, tensors):
@@ -148,7 +169,7 @@ def test_the_cases_above_reach_every_rule(monkeypatch):
     monkeypatch.setattr(lowering, "_apply", noting)
     tensors = [*torch.rand(3, 3, 3), torch.zeros(3, 3, dtype=torch.int64)]
     for text in [*POINTWISE, *IN_PLACE, *ALONG, "a @ b", "a.addmm(b, c)"]:
-        function = function_of(text, d=1)
+        function = function_of(text, d=1, labels=labels)
         function = with_gradients(function) if text not in IN_PLACE else function
         for call in Recording(lambda f=function: f(*(each.clone() for each in tensors))).calls:
             lowering.lower(call, Target(8))
@@ -200,6 +221,30 @@ def test_an_elementary_function_is_right_to_a_few_last_bits(name, lanes):
     assert program.tape
     exact = getattr(torch, name)(x.double()).float()
     torch.testing.assert_close(ours, exact, rtol=5e-7, atol=3e-39, equal_nan=True)
+
+
+USUAL = [
+    "F.smooth_l1_loss(a, b) + F.l1_loss(a, b) + F.mse_loss(a, b) + F.huber_loss(a, b)",
+    "F.cross_entropy(a, i, label_smoothing=0.1) + F.cross_entropy(a, b.softmax(1))",
+    "F.kl_div(a, b, reduction='batchmean') + F.binary_cross_entropy_with_logits(a, b)",
+    "(a - a.mean()) / a.std() + F.normalize(b) + torch.where(a > b, a, b).clamp(0, 0.7) ** 1.5",
+    "a[torch.arange(len(a)), i] + a.masked_fill(b > 0.9, -torch.inf).amax(1) + a.argmax(1)",
+    "D.Categorical(logits=a).log_prob(i) + D.Categorical(logits=b).entropy()",
+    "D.kl_divergence(D.Normal(a, b), D.Normal(b, c)) + D.Bernoulli(logits=a).entropy()",
+    "D.TransformedDistribution(D.Normal(a, b), D.TanhTransform()).log_prob(c / 2)",
+    "a + F.mish(F.elu(F.gelu(F.silu(F.layer_norm(F.rms_norm(a, (6,)), (6,), b[0], c[0])))))",
+    "torch.gru_cell(a, b[:, :2], c[:6], c[:6, :2])",
+    "torch.lstm_cell(a, (b[:, :2],) * 2, c, c[:, :2])[0]",
+    "a * b.detach().clone().view(torch.uint8)[:, 4:8].view(torch.float32)",
+]
+
+
+@pytest.mark.parametrize("text", USUAL)
+def test_a_usual_loss_or_layer_needs_no_torch(text):
+    generator = torch.Generator().manual_seed(0)
+    tensors = [*torch.rand(3, 8, 6, generator=generator) * 0.9 + 0.05, torch.arange(8) % 6]
+    function = with_gradients(function_of(text, D=torch.distributions))
+    assert check(function, tensors, 8, scale=10, recorded_on=0.5) == []
 
 
 def test_a_long_sum_loses_no_digits():

@@ -30,7 +30,8 @@ PURE = [
     lambda a, b: a.reshape(-1).view(b.shape),
     lambda a, b: torch.cat([a[1:], b[:1]]),
     lambda a, b: torch.stack([a, b]).amax(0),
-    lambda a, b: a.cumsum(1),  # by torch, as the next is
+    lambda a, b: a.roll(1, 1),  # by torch
+    lambda a, b: a.cumsum(1),
     lambda a, b: a.flip(0).t(),
     lambda a, b: a.gather(1, b.argmax(1, keepdim=True)) + b,
     lambda a, b: a.index_select(0, b.argmin(0)),
@@ -49,6 +50,7 @@ IN_PLACE = [
     lambda a, b: a.t().sub_(b.sum(1)),
     lambda a, b: (a.diagonal().zero_(), a)[1],
     lambda a, b: a.cumsum_(0),
+    lambda a, b: a.tril_(),  # by torch
     lambda a, b: a.scatter_add_(1, b.argmax(1, keepdim=True), b[:, :1] + 1),
     lambda a, b: (a + b).t_(),
 ]
@@ -113,6 +115,8 @@ INDEXED = [
     lambda x, i: x[i, i],
     lambda x, i: torch.embedding(x, i),
     lambda x, i: x.scatter_(1, i.view(-1, 1), 1.0),
+    lambda x, i: x.index_put_((i,), x + 1, accumulate=True),
+    lambda x, i: torch.nn.functional.nll_loss(x, i),
     lambda x, i: x.index_add_(0, i, x + 1),
 ]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from drlcli.jit.expressions import Expr, Unsupported, fma, maximum, minimum, where
+from drlcli.jit.expressions import Expr, Unsupported, apply, fma, maximum, minimum, where
 
 _LOG_2_HIGH = 0.693359375
 """So short that its product with an exponent is exact."""
@@ -44,6 +44,8 @@ def _two_to(n: Expr) -> Expr:
 
 
 def exp(x: Expr) -> Expr:
+    if x.dtype == torch.float64:
+        return apply("exp", x)
     vanishes = x < -104  # as masked logits do; an underflow would take a hundred cycles
     n, rest = _reduced(where(vanishes, 0, minimum(x, 89)))
     half = n >> 1  # 2ⁿ itself may be out of range
@@ -71,6 +73,8 @@ def sigmoid(x: Expr) -> Expr:
 
 def log(x: Expr) -> Expr:
     """x = m·2ⁿ with m near 1, and log m = 2·artanh s with s = (m − 1)/(m + 1)."""
+    if x.dtype == torch.float64:
+        return apply("log", x)
     subnormal = _single(x) < 2.0**-126
     bits = where(subnormal, x * 2.0**23, x).bits_as(torch.int32)
     exponent = (bits - _ROOT_HALF_BITS) >> 23
@@ -89,10 +93,14 @@ def log1p(x: Expr) -> Expr:
     return where(u.eq(1) | u.eq(math.inf), x, log(u) * (x / (u - 1)))
 
 
+def log_sigmoid(x: Expr) -> Expr:
+    return minimum(x, 0) - log1p(exp(-abs(x)))
+
+
 def erf(x: Expr) -> Expr:
     """Taylor's series near 0, and Abramowitz and Stegun's 7.1.26 beyond."""
     terms = [2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(8)]
-    t = 1 / fma(abs(x), 0.3275911, 1)
+    t = 1 / fma(abs(_single(x)), 0.3275911, 1)
     fit = _polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
     far = 1 - t * fit * exp(-x * x)
     return where(abs(x) < 0.75, x * _polynomial(x * x, terms), where(x < 0, -far, far))

@@ -1,6 +1,7 @@
 """The arithmetic of one element. Each operation here is one instruction of LLVM's."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,14 @@ FLOATS = torch.float32, torch.float64
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
 DTYPES = *FLOATS, *INTEGERS, torch.bool, torch.bfloat16
 """bfloat16 is only stored. As in torch, its arithmetic is float32's, rounded at the end."""
+LIBM = {"exp", "exp2", "log", "log2", "log10", "pow", "sin", "cos"}
+"""Operations for which LLVM calls C's maths library."""
+BAD_INDEX, BAD_ARGUMENT = 1, 2
+FAILURES = {
+    BAD_INDEX: (IndexError, "an index is out of range"),
+    BAD_ARGUMENT: (RuntimeError, "a check of arguments, as in torch.distributions, failed"),
+}
+"""By the status with which a kernel stops the program."""
 
 type Operand = Expr | float
 
@@ -116,6 +125,15 @@ class Expr:
         return Expr("convert", dtype, (self,))
 
 
+def nodes(*roots: Expr | None) -> Iterator[Expr]:
+    seen, waiting = set(), [root for root in roots if root]
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += node.args
+            yield node
+
+
 def computed_as(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype == torch.bfloat16 else dtype
 
@@ -136,7 +154,14 @@ def position(view: View) -> Expr:
 
 def checked(index: Expr, size: int) -> Expr:
     """An index outside [0, size) stops the program, before any memory is touched through it."""
-    return Expr("check", torch.int64, (index.to(torch.int64),), size)
+    return Expr("check", torch.int64, (index.to(torch.int64),), (size, BAD_INDEX))
+
+
+def ensured(condition: Expr) -> Expr:
+    """Stops the program if `condition` is false."""
+    return Expr(
+        "check", torch.int64, ((~condition.to(torch.bool)).to(torch.int64),), (1, BAD_ARGUMENT)
+    )
 
 
 def gather(view: View, offset: Expr) -> Expr:
@@ -170,13 +195,14 @@ def limits(dtype: torch.dtype) -> tuple[float, float]:
     return (0, 1) if dtype == torch.bool else (-math.inf, math.inf)
 
 
-def _alike(*operands: Operand) -> tuple[Expr, ...]:
+def alike(*operands: Operand) -> tuple[Expr, ...]:
+    """With each number as a constant of the others' dtype."""
     dtype = next(each.dtype for each in operands if isinstance(each, Expr))
     return tuple(constant(each, dtype) for each in operands)
 
 
 def apply(op: str, *operands: Operand) -> Expr:
-    args = _alike(*operands)
+    args = alike(*operands)
     if args[0].dtype == torch.bool and op == "add":
         op = "or"
     return Expr(op, args[0].dtype, args)
@@ -190,21 +216,21 @@ def on_floats(op: str, *operands: Operand) -> Expr:
 
 
 def _compare(op: str, a: Operand, b: Operand) -> Expr:
-    return Expr(op, torch.bool, _alike(a, b))
+    return Expr(op, torch.bool, alike(a, b))
 
 
 def where(condition: Expr, a: Operand, b: Operand) -> Expr:
-    args = _alike(a, b)
+    args = alike(a, b)
     return Expr("select", args[0].dtype, (condition.to(torch.bool), *args))
 
 
 def maximum(a: Expr, b: Operand) -> Expr:
     """NaN if either is."""
-    return where(a < b if _is_number(b) else (a < b) | _alike(a, b)[1].isnan(), b, a)
+    return where(a < b if _is_number(b) else (a < b) | alike(a, b)[1].isnan(), b, a)
 
 
 def minimum(a: Expr, b: Operand) -> Expr:
-    return where(a > b if _is_number(b) else (a > b) | _alike(a, b)[1].isnan(), b, a)
+    return where(a > b if _is_number(b) else (a > b) | alike(a, b)[1].isnan(), b, a)
 
 
 def _is_number(operand: Operand) -> bool:

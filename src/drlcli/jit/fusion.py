@@ -1,10 +1,9 @@
 """Joining statements of one shape into one loop, so that values pass between them in registers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from drlcli.jit.expressions import Expr
+from drlcli.jit.expressions import nodes
 from drlcli.jit.recording import Call
 from drlcli.jit.statements import Assign, Product
 from drlcli.jit.views import Buffer, Shape, View
@@ -32,15 +31,6 @@ def in_loop(view: View, shape: Shape) -> View:
     return view.expand(shape).squeeze()
 
 
-def _nodes(*roots: Expr | None) -> Iterator[Expr]:
-    seen, waiting = set(), [root for root in roots if root]
-    while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
-            waiting += node.args
-            yield node
-
-
 def _span(view: View, writes: bool, element: View | None = None) -> Access:
     return Access(view.buffer, view.start, view.end, writes, element)
 
@@ -60,7 +50,7 @@ def accesses(statement: Assign | Product | Call) -> list[Access]:
     found = [
         _whole(out, True) if offset else _span(out, True, None if fold else in_loop(out, shape))
     ]
-    for node in _nodes(value, offset):
+    for node in nodes(value, offset):
         if node.view and node.op == "load":
             found.append(_span(node.view, False, in_loop(node.view, shape)))
         elif node.view and node.op == "gather":

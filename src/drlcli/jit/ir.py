@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import torch
 
-from drlcli.jit.expressions import FLOATS, Expr
+from drlcli.jit.expressions import FLOATS, LIBM, Expr
 
 _SCALARS = {torch.float32: "float", torch.float64: "double", torch.bool: "i1"}
-_INTRINSICS = {"sqrt", "fabs", "fmuladd", "floor", "ceil", "trunc", "roundeven"}
+_INTRINSICS = {"sqrt", "fabs", "fmuladd", "floor", "ceil", "trunc", "roundeven", *LIBM}
 _UNSIGNED = torch.uint8, torch.bool
 
 
@@ -27,7 +27,7 @@ class Value(NamedTuple):
 
 
 class Function:
-    """`void (ptr operands, ptr failed)`: an array of addresses, and a flag for a bad index."""
+    """`void (ptr operands, ptr failed)`: an array of addresses, and where to put a failure."""
 
     def __init__(self) -> None:
         self.declarations: set[str] = set()
@@ -87,20 +87,24 @@ class Function:
     def set(self, variable: Value, value: Value) -> None:
         self._lines.append(f"store {self.widened(value, variable.width)}, ptr {variable.name}")
 
-    def checked(self, index: Value, size: int, failures: Value) -> Value:
-        """`index`, with 0 for what is out of range. The variable `failures` then becomes true."""
+    def checked(self, index: Value, size: int, failure: int, status: Value) -> Value:
+        """`index`, with 0 for what is out of range. The variable `status` is then `failure`."""
         bad = self._let(f"icmp uge {index}, splat (i64 {size})")
         flags = Value(bad, torch.bool, index.width)
         some = self._let(f"bitcast {flags} to i{index.width}")
         some = self._let(f"icmp ne i{index.width} {some}, 0")
-        failed = self._from_scalar(some, torch.bool)
-        self.set(failures, self.apply("or", torch.bool, [self.get(failures), failed]))
+        choices = self.literal(str(failure), status.dtype), self.get(status)
+        self.set(
+            status,
+            self.apply("select", status.dtype, [self._from_scalar(some, torch.bool), *choices]),
+        )
         return self.apply("select", index.dtype, [flags, self.literal("0", index.dtype), index])
 
-    def report(self, failures: Value) -> None:
-        failed = self._let(f"extractelement {self.get(failures)}, i32 0")
+    def report(self, status: Value) -> None:
+        failure = self._to_scalar(self.get(status))
+        failed = self._let(f"icmp ne i64 {failure}, 0")
         self._lines += [f"br i1 {failed}, label %fail, label %pass", "fail:"]
-        self._lines += ["store i64 1, ptr %failed", "br label %pass", "pass:"]
+        self._lines += [f"store i64 {failure}, ptr %failed", "br label %pass", "pass:"]
 
     # Memory
 
@@ -231,7 +235,7 @@ class Function:
         elif op == "bitcast":
             text = f"bitcast {a} to {result.type}"
         else:
-            prefix = "f" if real else sign if op == "rem" else ""
+            prefix = "f" if real else sign if op in ("div", "rem") else ""
             text = f"{prefix}{op} {a.type} {', '.join(each.name for each in arguments)}"
         return result._replace(name=self._let(text))
 

@@ -142,7 +142,7 @@ class _Emitter:
         self._strides = kernel.dims[across].strides
         self._pointers = [code.operand(index) for index in range(len(self._strides))]
         self._starts: dict[int, str] = {}
-        self._failures = code.variable(code.literal("0", torch.bool))
+        self._status = code.variable(code.literal("0", torch.int64))
 
     def emit(self) -> None:
         code, (dims, instructions, _) = self._code, self._kernel
@@ -161,7 +161,7 @@ class _Emitter:
                 result = self._across_lanes(fold, result) if self._across in inner else result
                 code.store(self._address(fold, outer), result, self._stride(fold))
         if self._kernel.has("check"):
-            code.report(self._failures)
+            code.report(self._status)
 
     def _nest(self, dims: list[int], width: int) -> Iterator[int]:
         """Writes the loops over `dims`. Yields the width of the vectors in each innermost body."""
@@ -200,7 +200,8 @@ class _Emitter:
                 case "position":
                     values[at] = code.position(self._steps(each), width, self._stride(each))
                 case "check":
-                    values[at] = code.checked(args[0], each.detail, self._failures)
+                    size, failure = each.detail
+                    values[at] = code.checked(args[0], size, failure, self._status)
                 case "load" | "gather":
                     source = self._address(each)
                     values[at] = code.load(source, each.dtype, width, self._stride(each), *args)

@@ -1,4 +1,4 @@
-"""From a recorded call to statements, by the tables in `pointwise.py` and `rules.py`."""
+"""From a recorded call to statements, by the tables in `rules/`."""
 
 import functools
 import inspect
@@ -7,14 +7,26 @@ from typing import Any
 
 import torch
 
-from drlcli.jit.expressions import DTYPES, Expr, Unsupported, computed_as, constant, load
-from drlcli.jit.pointwise import ARITHMETIC, COMPARISONS, LOGIC
+from drlcli.jit.expressions import (
+    DTYPES,
+    LIBM,
+    Expr,
+    Unsupported,
+    computed_as,
+    constant,
+    load,
+    nodes,
+)
 from drlcli.jit.recording import Call
 from drlcli.jit.rules import RULES
+from drlcli.jit.rules.pointwise import ARITHMETIC, COMPARISONS, LOGIC
 from drlcli.jit.statements import Assign, Block, Product, Target
 from drlcli.jit.views import View
 
 _MASKS = "condition", "mask"
+_CONSTANTS = "eye", "linspace", "logspace"
+_MOST_CALLS_TO_LIBM = 2048
+"""It takes one element at a time, so torch is quicker for more."""
 _signature = functools.cache(inspect.signature)
 
 
@@ -64,7 +76,12 @@ def _lower(block: Block, call: Call) -> None:
             load(given) if key in _MASKS else _operand(given, dtype)
             for key, given in arguments.items()
         )
-        block.assign(call.result, _apply(ARITHMETIC[name], *operands))
+        result = _apply(ARITHMETIC[name], *operands)
+        if call.result.numel > _MOST_CALLS_TO_LIBM and any(n.op in LIBM for n in nodes(result)):
+            raise Unsupported
+        block.assign(call.result, result)
+    elif name in _CONSTANTS and not call.inputs:
+        block.assign(call.result, load(View.of(call.op(*call.args, **call.kwargs))))
     else:
         raise Unsupported
 

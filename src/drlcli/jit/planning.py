@@ -7,9 +7,9 @@ from typing import NamedTuple
 from drlcli.jit.fusion import Loop, fuse
 from drlcli.jit.loops import Body, LoopKernel
 from drlcli.jit.lowering import lower
-from drlcli.jit.products import ProductKernel
 from drlcli.jit.recording import Call
 from drlcli.jit.statements import Product, Target
+from drlcli.jit.tiles import ProductKernel
 from drlcli.jit.views import Buffer, View
 
 type Kernel = LoopKernel | ProductKernel

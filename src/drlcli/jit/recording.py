@@ -20,6 +20,7 @@ from torch.nn.functional import one_hot
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from drlcli.jit.expressions import BAD_ARGUMENT, FAILURES
 from drlcli.jit.views import Buffer, View
 
 aten = torch.ops.aten
@@ -132,7 +133,7 @@ class Recording(TorchDispatchMode):
         if self.obstacle:
             return op(*args, **kwargs)
         if op is aten._local_scalar_dense.default and self._is_passed_check(args[0]):
-            message = "a check of arguments, as in torch.distributions, failed"
+            _, message = FAILURES[BAD_ARGUMENT]
             self.calls.append(
                 Call(aten._assert_async.msg, (self._input(args[0]), message), {}, None)
             )
@@ -199,8 +200,7 @@ class Recording(TorchDispatchMode):
         if buffer.nbytes not in (0, storage.nbytes()):
             self.refuse("resize_")
         buffer.nbytes = storage.nbytes()
-        offset = int(tensor.storage_offset())
-        return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
+        return View.of(tensor, buffer)
 
 
 def _restore(

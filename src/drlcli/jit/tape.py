@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from drlcli.jit.expressions import FAILURES
 from drlcli.jit.native import Processor
 from drlcli.jit.planning import Launch
 from drlcli.jit.views import Buffer
@@ -91,7 +92,7 @@ done:
 _HEADER_WORDS, _ROW_WORDS, _WORD = 6, 4, 8
 
 Player = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-"""`play(tape, times)` returns 0, or 1 as soon as an index is out of range."""
+"""`play(tape, times)` returns 0, or one of `FAILURES` as soon as a kernel meets it."""
 
 
 @functools.cache
@@ -141,5 +142,11 @@ class Tape:
             self._words[index] = address + start
 
     def __call__(self, times: int = 1) -> None:
-        if self.play(self.address, times):
-            raise IndexError("an index is out of range. Run with compile=false to see which")
+        raise_if_failed(self.play(self.address, times))
+
+
+def raise_if_failed(status: int) -> None:
+    """`status` is what a `Player` returned."""
+    if status:
+        kind, message = FAILURES[status]
+        raise kind(f"{message}. Run with compile=false to see which")

@@ -31,6 +31,12 @@ class View(NamedTuple):
         strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
         return cls(Buffer(math.prod(shape) * dtype.itemsize), dtype, shape, strides, 0)
 
+    @classmethod
+    def of(cls, tensor: Tensor, buffer: Buffer | None = None) -> View:
+        storage, offset = tensor.untyped_storage(), int(tensor.storage_offset())
+        buffer = buffer or Buffer(storage.nbytes(), storage)
+        return cls(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
+
     @property
     def numel(self) -> int:
         return math.prod(self.shape)

@@ -4,6 +4,7 @@ A rule takes the operation's arguments in order: tensors as expressions, already
 torch computes in, and all else as it is. The same rule serves the in-place form.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -15,33 +16,40 @@ from drlcli.jit.expressions import (
     Expr,
     Operand,
     Unsupported,
+    alike,
     apply,
     constant,
     fma,
     maximum,
     minimum,
+    on_floats,
     sqrt,
     where,
 )
 
 
 def _divide(a: Expr, b: Operand, rounding_mode: str | None = None) -> Expr:
-    if rounding_mode:
+    if rounding_mode == "trunc":
         raise Unsupported
-    return a / b
+    return _floor_divide(a, b) if rounding_mode else a / b
 
 
 def _remainder(a: Expr, b: Operand) -> Expr:
-    if a.dtype in FLOATS or isinstance(b, Expr) or b <= 0:
+    if not isinstance(a, Expr) or a.dtype in FLOATS or isinstance(b, Expr) or b <= 0:
         raise Unsupported
     rest = apply("rem", a, b)
     return where(rest < 0, rest + b, rest)
 
 
+def _floor_divide(a: Expr, b: Operand) -> Expr:
+    inexact = _remainder(a, b).ne(0)
+    return apply("div", a, b) - ((a < 0) & inexact).to(a.dtype)
+
+
 def _power(x: Operand, exponent: Operand) -> Expr:
-    if not isinstance(x, Expr) or exponent not in _POWERS:
-        raise Unsupported
-    return _POWERS[exponent](x)
+    if isinstance(x, Expr) and exponent in _POWERS:
+        return _POWERS[exponent](x)
+    return on_floats("pow", x, exponent)
 
 
 _POWERS: dict[Operand, Callable[[Expr], Expr]] = {
@@ -109,15 +117,37 @@ def _elu_backward(
     return where(x > 0, grad * scale, grad * input_scale * slope)
 
 
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
 def _normal_cdf(x: Expr, approximate: str) -> Expr:
-    if approximate != "none":
-        raise Unsupported
+    if approximate == "tanh":
+        return 0.5 * (1 + tanh(_GELU_SCALE * (x + _GELU_CUBIC * (x * x * x))))
     return 0.5 * (1 + erf(x * math.sqrt(0.5)))
 
 
 def _gelu_backward(grad: Expr, x: Expr, approximate: str) -> Expr:
-    density = exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
-    return grad * (_normal_cdf(x, approximate) + x * density)
+    cdf = _normal_cdf(x, approximate)
+    if approximate == "tanh":
+        density = 2 * cdf * (1 - cdf) * _GELU_SCALE * (1 + 3 * _GELU_CUBIC * (x * x))
+    else:
+        density = exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return grad * (cdf + x * density)
+
+
+def _xlogy(x: Operand, y: Operand) -> Expr:
+    x, y = alike(x, y)
+    return where(x.eq(0) & ~y.isnan(), 0, x * log(y))
+
+
+def _logaddexp(a: Expr, b: Expr) -> Expr:
+    both_infinite = a.eq(b) & abs(a).eq(math.inf)
+    return where(both_infinite, a, maximum(a, b) + log1p(exp(-abs(a - b))))
+
+
+def _log_sigmoid_backward(grad: Expr, x: Expr, z: Expr) -> Expr:
+    """`z` is exp(−|x|), from the forward pass."""
+    return grad * where(x < 0, 1 - z / (1 + z), z / (1 + z))
 
 
 ARITHMETIC: dict[str, Callable[..., Expr]] = {
@@ -127,6 +157,7 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "mul": lambda a, b: a * b,
     "div": _divide,
     "remainder": _remainder,
+    "floor_divide": _floor_divide,
     "addcmul": lambda x, a, b, factor: x + a * factor * b,
     "addcdiv": lambda x, a, b, factor: x + a * factor / b,
     "neg": lambda x: -x,
@@ -159,7 +190,14 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "expm1": expm1,
     "log": log,
     "log1p": log1p,
+    "xlogy": _xlogy,
+    "logaddexp": _logaddexp,
+    "log_sigmoid_backward": _log_sigmoid_backward,
+    **{
+        name: functools.partial(on_floats, name) for name in ("exp2", "log2", "log10", "sin", "cos")
+    },
     "erf": erf,
+    "atanh": lambda x: 0.5 * (log1p(x) - log1p(-x)),
     "tanh": tanh,
     "tanh_backward": lambda grad, y: grad * fma(-y, y, 1),
     "sigmoid": sigmoid,
@@ -177,6 +215,7 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "mish": lambda x: x * tanh(log1p(exp(x))),
     "mish_backward": _mish_backward,
     "elu": lambda x, a, scale, inner: where(x <= 0, expm1(x * inner) * (a * scale), x * scale),
+    "celu": lambda x, a: where(x <= 0, expm1(x / a) * a, x),
     "elu_backward": _elu_backward,
     "gelu": lambda x, approximate: x * _normal_cdf(x, approximate),
     "gelu_backward": _gelu_backward,
@@ -190,6 +229,7 @@ COMPARISONS: dict[str, Callable[..., Expr]] = {
     "gt": Expr.__gt__,
     "ge": Expr.__ge__,
     "isnan": Expr.isnan,
+    "isinf": lambda x: abs(x).eq(math.inf),
 }
 
 LOGIC: dict[str, Callable[..., Expr]] = {
