@@ -47,7 +47,8 @@ POINTWISE = [
     "a.logical_not()", "a.to(torch.bfloat16)", "a.double()", "a.float()", "a.bool()",
     "a.float().nan_to_num().clamp(0, 100).to(b.dtype)", "a.clone()", "F.mish(a)",
     "F.relu6(a.nan_to_num())", "a.cos()", "a.exp2()", "a.log2()", "a.log10()", "a.atanh()",
-    "a.detach() // 3", "a ** 4", "a.abs() ** b.clamp(-3, 3)", "7 % a.clamp(min=1)",
+    "a.long() // 3", "a ** 4", "a.abs() ** b.clamp(-3, 3)",
+    "7 % a.detach().clamp(min=1)",
     "a.xlogy(b)", "torch.xlogy(2, a)",
     "a.logaddexp(b)", "F.logsigmoid(a)", "F.celu(a.nan_to_num(), 0.7)", "a.isinf()", "a.tan()",
 ]  # fmt: skip

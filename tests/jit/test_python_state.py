@@ -8,6 +8,7 @@ import itertools
 import random
 import signal
 import sys
+import threading
 import weakref
 from types import SimpleNamespace
 from unittest import mock
@@ -265,6 +266,24 @@ def gradient_cleared_outside(total):
     return lambda: (weight.square().sum().backward(), total.copy_(weight.grad)), between
 
 
+def changed_in_a_compiled_function_that_it_calls(total):
+    own = SimpleNamespace(level=1.0)
+    inner = Compiled(lambda: total.add_(own.level).ndim)
+    inner()
+    return lambda: (inner(2), total.mul_(0.5)), rarely(lambda call: setattr(own, "level", call))
+
+
+def changed_in_a_generator(total):
+    own = SimpleNamespace(levels=[1.0, 2.0])
+    between = rarely(lambda call: own.levels.pop() if call == 20 else own.levels.insert(0, 7.0))
+    return lambda: total.add_(sum(each for each in own.levels)), between
+
+
+def set_to_an_equal_value(total):
+    own = SimpleNamespace(level=1.5)
+    return lambda: total.add_(own.level), lambda call: setattr(own, "level", (3 + call // 30) / 2)
+
+
 def torchs_generators(total):
     own = torch.Generator().manual_seed(1)
     return lambda: total.add_(torch.dropout(torch.randn(3, generator=own), 0.5, True)), nothing
@@ -276,6 +295,7 @@ def torchs_generators(total):
         changed_float, changed_global, changed_by_a_computed_name, changed_module, changed_array,
         changed_behind_a_property, replaced_tensor, replaced_data, cached_on_first_use,
         gradient_that_accumulates, gradient_cleared_outside, torchs_generators,
+        changed_in_a_compiled_function_that_it_calls, changed_in_a_generator, set_to_an_equal_value,
     ],
 )  # fmt: skip
 def test_a_step_follows_a_rare_change_and_stays_compiled(build):
@@ -371,6 +391,24 @@ def test_recording_leaves_the_profiler_as_it_was():
     finally:
         sys.setprofile(None)
     assert total == 3
+    assert "drl" not in map(sys.monitoring.get_tool, range(6))
+
+
+def test_what_another_thread_does_meanwhile_is_not_taken_for_the_step():
+    def other():
+        global LEVEL
+        LEVEL += 1
+
+    def interruption(*_):
+        (thread := threading.Thread(target=other)).start()
+        thread.join()
+
+    total, handler = torch.zeros(1), signal.signal(signal.SIGINT, interruption)
+    try:
+        (run := Compiled(lambda: (signal.raise_signal(signal.SIGINT), total.add_(1))[0]))()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not run.eager
 
 
 def test_a_cuda_graph_starts_from_the_first_state_and_keeps_its_tensors_alive(monkeypatch):

@@ -1,10 +1,12 @@
 """A function of fixed tensors that runs as native code, for as long as that gives its result."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from drlcli.base.errors import say
 from drlcli.jit.cuda import CudaGraph
+from drlcli.jit.facts import Facts
 from drlcli.jit.guards import Guards
 from drlcli.jit.program import Program
 from drlcli.jit.recording import Recording
@@ -12,6 +14,7 @@ from drlcli.jit.tape import Tape
 
 _FREE_RECORDINGS, _CALLS_A_RECORDING = 4, 100
 """A recording takes as long as some tens of eager calls, so it must last for about as many."""
+_within_recording = ContextVar("within_recording", default=False)
 
 
 class Compiled:
@@ -36,6 +39,13 @@ class Compiled:
         self._calls = self.recordings = 0
 
     def __call__(self, times: int = 1) -> None:
+        if not _within_recording.get():
+            self._run(times)
+            return
+        for _ in range(times):  # the function that calls this one must see what it does
+            self.result = self._function()
+
+    def _run(self, times: int) -> None:
         self._calls += times
         while times and not self.eager:
             changed = self._changed()
@@ -45,7 +55,8 @@ class Compiled:
             if self.recordings >= _FREE_RECORDINGS + self._calls // _CALLS_A_RECORDING:
                 self._give_up(f"{changed} keeps changing")
             else:
-                self._record()
+                with _within_recording.set(True):
+                    self._record()
                 times -= 1
         for _ in range(times):
             self.result = self._function()
@@ -66,7 +77,7 @@ class Compiled:
             return self._give_up(obstacle)
         if on_gpu and recording.draws:
             return self._give_up("it draws random numbers")
-        self._changed = guards.changed
+        self._changed = Facts(guards.facts).changed
         if recording.keeps_tensors():
             self._changed = lambda: "a tensor that it makes and keeps"
         if on_gpu and self._changed():  # capturing calls the function again

@@ -7,7 +7,6 @@ import functools
 import gc
 import itertools
 import os
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -122,12 +121,7 @@ class Recording(TorchDispatchMode):
         return False  # skipping it would import it
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        profiler = sys.getprofile()
-        sys.setprofile(None)  # `Guards` would take ten times as long, watching this too
-        try:
-            return self._run(op, args, kwargs or {})
-        finally:
-            sys.setprofile(profiler)
+        return self._run(op, args, kwargs or {})
 
     def _run(self, op: Any, args: Any, kwargs: Any) -> Any:
         if self.obstacle:

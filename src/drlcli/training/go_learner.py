@@ -149,5 +149,8 @@ class GoLearner:
         curves = self.metrics.drain() | self.agent.setup.dials.scheduled()
         return {f"train/{name}": value for name, value in curves.items()}
 
+    def call_envs(self, call: str) -> list[str]:
+        raise UserError("run.call_envs does not apply to Go, which has no environment to call.")
+
     def close(self) -> None:
         pass
