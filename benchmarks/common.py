@@ -33,13 +33,13 @@ def output_of(command):
     return ran.stdout
 
 
-def timed(command, cache, exits_with=0):
+def timed(command, cache, exits_with=0, variables=None):
     """Seconds and the peak memory of the largest process in MB, and then the output.
 
     It runs in the folder `cache`, which holds all that any tool compiles.
     """
     caches = ("DRL_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR")
-    env = os.environ | dict.fromkeys(caches, str(cache))
+    env = os.environ | dict.fromkeys(caches, str(cache)) | (variables or {})
     env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # Some machines hold OpenBLAS to an old kernel, which would slow the peers.
     env = {name: value for name, value in env.items() if not name.startswith("OPENBLAS_")}
