@@ -57,6 +57,7 @@ stop:
 log:
   every_steps: null
   info: []
+  to: []
 
 checkpoint:
   every_seconds: 60

@@ -13,7 +13,7 @@ from drlcli.runs.history import History
 from drlcli.runs.naming import group
 from drlcli.runs.trust import Claim
 
-_LEAD_TO_CODE = ("hydra", "env", "net.", "algo._target_")
+_LEAD_TO_CODE = ("hydra", "env", "net.", "algo._target_", "log.to")
 
 
 def is_a_runs_folder(folder: Path) -> bool:

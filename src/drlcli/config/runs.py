@@ -19,6 +19,7 @@ from drlcli.runs.folder import flattened, read_config, read_result
 from drlcli.runs.holding import HeldFolder
 from drlcli.runs.naming import PYTHON_NET
 from drlcli.runs.trust import IMPORT_PATH
+from drlcli.trackers.tracking import tracking
 from drlcli.training import lifecycle
 from drlcli.training.building import Extras
 from drlcli.training.lifecycle import Run
@@ -63,7 +64,9 @@ def resume_run(folder: Path, words: Sequence[str], extras: Extras, code: Code | 
                 # An older checkpoint, if the last is lost, has the settings of its own time.
                 is_last = checkpoint and checkpoint["steps"] == result["steps"]
                 if not (changes if is_last else checked_changes(settings, folder, None)):
-                    return lifecycle.finished(held.path, extras)
+                    # A tracker that failed then gets what it lacks.
+                    with tracking(settings.log.to, held, settings.env.import_path):
+                        return lifecycle.finished(held.path, extras)
                 _refuse_idle_changes(changes, settings, result["steps"])
             _say_changes(changes)
             if (project := settings.env.import_path) != str(moving.project_of(read_config(folder))):

@@ -17,6 +17,7 @@ from drlcli.runs.code import Code
 from drlcli.runs.history import History
 from drlcli.runs.naming import group, named_code
 from drlcli.runs.trust import IMPORT_PATH
+from drlcli.trackers.tracker import LOCAL
 from drlcli.training.settings import RunSettings
 
 TRUST = "trust"
@@ -63,7 +64,19 @@ def vetted(tree: Tree, folder: Path, typed: Sequence[Override], trusted: bool) -
     folder_is_known = trust.Claim(IMPORT_PATH, str(moving.project_of(tree))).known
     if not from_the_run and not (folder_is_known and (follows or followed == tree)):
         group(followed, "env")["import_path"] = str(Path.cwd())
+    if "log.to" not in given and not history.is_own:
+        _leave_out_trackers(followed, folder)
     return Stored(followed, move)
+
+
+def _leave_out_trackers(tree: Tree, folder: Path) -> None:
+    """Only the user can have anything sent anywhere."""
+    if (named := group(tree, "log").get("to")) not in (None, [], [LOCAL]):
+        tree["log"] = tree["log"] | {"to": [LOCAL] * (isinstance(named, list) and LOCAL in named)}
+        say(
+            f"{run_folder.shell_word(folder)} was not trained by you here, so nothing is sent to "
+            "the trackers in its log.to. To use one, add log.to=[NAME]."
+        )
 
 
 def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings:
@@ -96,7 +109,7 @@ def search_project(tree: Tree) -> None:
 def settings_to_score(path: Path, typed: Sequence[Override]) -> RunSettings:
     """The settings for a run's folder or one of its policies. Says which files have changed."""
     folder = run_folder.run_of(path)
-    settings, history = opened(folder, typed)
+    settings, history = opened(folder, [*typed, Override("log.to", [])])
     if not {"env", "env.id", "net.module"} & dict(typed).keys():
         say_edits(folder, history)
     return settings

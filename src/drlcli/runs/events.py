@@ -28,6 +28,14 @@ class Point(NamedTuple):
     """Since the run began, not counting the time for which it was stopped."""
 
 
+class Row(NamedTuple):
+    """What was logged together."""
+
+    step: int
+    wall_time: float
+    values: dict[str, float]
+
+
 class EventWriter:
     """Each start or resume writes one more file."""
 
@@ -121,11 +129,27 @@ def read_curves(folder: Path, only: str = "") -> dict[str, list[Point]]:
             began = Event.FromString(records[0]).wall_time
             for event in (Event.FromString(record) for record in records if wanted in record):
                 seconds = earlier + event.wall_time - began
-                for value in event.summary.value:
-                    if only in ("", value.tag) and value.HasField("simple_value"):
-                        curves[value.tag].append(Point(event.step, value.simple_value, seconds))
+                for tag, value in _scalars(event).items():
+                    if only in ("", tag):
+                        curves[tag].append(Point(event.step, value, seconds))
             earlier += Event.FromString(records[-1]).wall_time - began
     return dict(curves)
+
+
+def read_rows(folder: Path) -> list[Row]:
+    """All of a run's points, in the order in which they were logged."""
+    rows = []
+    for records in map(_records, event_files(folder)):
+        with suppress(DecodeError):  # what comes before the damage still holds
+            for event in map(Event.FromString, records):
+                if values := _scalars(event):
+                    rows.append(Row(event.step, event.wall_time, values))
+    return rows
+
+
+def _scalars(event: Event) -> dict[str, float]:
+    points = event.summary.value
+    return {each.tag: each.simple_value for each in points if each.HasField("simple_value")}
 
 
 def has_gap(folder: Path) -> bool:

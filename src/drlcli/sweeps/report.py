@@ -1,12 +1,11 @@
 """A comparison as text, or as CSV."""
 
-import csv
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from drlcli.base.csv_text import csv_text
 from drlcli.runs.folder import shell_word
 from drlcli.sweeps.comparing import SEEDS_TO_TELL, Comparison, Group, Ranking, seeds_to_tell
 from drlcli.sweeps.members import LOG
@@ -115,9 +114,6 @@ def _apart(runs: Sequence[Apart], most_rows: int | None) -> Iterator[str]:
 
 def as_csv(comparison: Comparison) -> str:
     """A row for each group, then one without figures for each run that is not counted."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
     rows: list[list[Any]] = [
         [
             *(table.env, group.label, len(group.runs), group.score),
@@ -132,12 +128,5 @@ def as_csv(comparison: Comparison) -> str:
     for run in comparison.apart:
         cells = {"settings": str(run.folder), "verdict": run.state}
         rows.append([cells.get(column) for column in _COLUMNS])
-    writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would take text with such a beginning for a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return None if value == math.inf else value
+    finite = ([None if cell == math.inf else cell for cell in row] for row in rows)
+    return csv_text([_COLUMNS, *finite])

@@ -76,7 +76,7 @@ def _read(path: Path) -> Space:
 
 def _check(key: str, entry: Any, start: Tree) -> None:
     """Tries every choice, or both ends, on the starting settings."""
-    if key in _NOT_SEARCHED or key.startswith("hydra"):
+    if key in _NOT_SEARCHED or key.startswith(("hydra", "log")):
         raise UserError(f"{key} cannot be searched. Sweep it with `drl train -m`.")
     if isinstance(entry, dict):
         span = validated(Range, entry, f"{key}.")

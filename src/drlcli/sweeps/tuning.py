@@ -54,7 +54,8 @@ class Search(NamedTuple):
         stored.search_project(self.start)
         project = project_of(self.start)
         with chdir(project if project.is_dir() else "."):
-            tree = overridden(self.start, drawn)
+            # A stranger's choices must name no tracker.
+            tree = overridden(self.start, drawn) | {"log": self.start["log"]}
             return run_settings(tree, algo_settings_class(self.start)).as_written()
 
     def choices(self) -> list[Tree]:

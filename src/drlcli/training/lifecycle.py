@@ -20,6 +20,7 @@ from drlcli.runs.events import EventWriter
 from drlcli.runs.history import Change, History
 from drlcli.runs.holding import HeldFolder
 from drlcli.runs.policy import NetBuilder, Policy, read_policy
+from drlcli.trackers.tracking import require_clients, tracking
 from drlcli.training.assessment import Record
 from drlcli.training.building import Extras, build, own_network, restore
 from drlcli.training.driver import Driver
@@ -132,6 +133,7 @@ class _Built(NamedTuple):
 
 def _built(stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool) -> _Built:
     written, objects = settings.as_written(), (extras.env, extras.net)
+    require_clients(settings.log.to)
     trust.remember(written)
     Code.running(
         written, objects
@@ -188,6 +190,7 @@ def _train(
     events = stack.enter_context(
         closing(EventWriter(held.path, written, state and state["events"]))
     )
+    stack.enter_context(tracking(settings.log.to, held, settings.env.import_path))
     display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
     stack.callback(display.close)
     record = Record(**state["record"]) if state else Record()

@@ -11,6 +11,7 @@ from drlcli.base.fields import (
     Names,
     NonNegative,
     Number,
+    OneOrMany,
     Positive,
     Settings,
     Whole,
@@ -19,6 +20,7 @@ from drlcli.base.fields import (
 from drlcli.envs.settings import EnvSettings
 from drlcli.go.settings import SHIPPED
 from drlcli.nets.settings import NetSettings
+from drlcli.trackers import tracker
 
 
 class EvalSettings(Settings):
@@ -46,6 +48,8 @@ class LogSettings(Settings):
     """Steps between the points of a curve. null gives 100 to 2,000 points."""
     info: Names
     """Keys of the environment's info to log, such as [is_success]."""
+    to: Annotated[tuple[tracker.Name, ...], OneOrMany] = ()
+    """Trackers that get the curves too, beside TensorBoard: any of [mlflow,wandb,csv]."""
 
 
 class CheckpointSettings(Settings):
