@@ -48,16 +48,16 @@ def simulations():
 
 def with_networks(mixing):
     """Positions that go9's networks evaluate in a second: early in a game, and alone."""
-    player, judged = Player(read_go_player(Path("go9")), Style(simulations=400, mixing=mixing)), []
+    player, sizes = Player(read_go_player(Path("go9")), Style(simulations=400, mixing=mixing)), []
     evaluator, planes = player.evaluator, new_views(BATCH, 9).planes
-    player.evaluator = lambda batch: judged.append(len(batch)) or evaluator(batch)
+    player.evaluator = lambda batch: sizes.append(len(batch)) or evaluator(batch)
 
     def search():
         position = Position(9, 7.5)
-        judged.clear()
+        sizes.clear()
         for turn in range(20):
             position.play(BLACK + turn % 2, player.choose(position, BLACK + turn % 2))
-        return sum(judged)
+        return sum(sizes)
 
     return rate(search), rate(lambda: sum(len(evaluator(planes)[1]) for _ in range(300)))
 

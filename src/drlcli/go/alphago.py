@@ -84,7 +84,7 @@ class Cloning:
         self.trainer.learn(self.dataset.training.examples(rng.choice(self.positions, size), rng))
         last = done + size >= total
         if last or _LOOKS * (done + size) // total > _LOOKS * done // total:
-            evaluator = self.setup.frozen(self.network)
+            evaluator = self.setup.evaluator(self.network)
             figures = measure(evaluator, self.dataset.held_out, _FULL_LOOK if last else _QUICK_LOOK)
             self.setup.metrics.note(**figures)
             if last and figures:
@@ -136,7 +136,7 @@ class Reinforcing:
         setup, rng, terms = self.setup, self.setup.rng, self.setup.terms
         drawn = self.earlier[rng.integers(self.copies)].to(setup.runtime.device)
         vector_to_parameters(drawn, self.opponent.parameters())
-        learner, opponent = setup.frozen(self.network), setup.frozen(self.opponent)
+        learner, opponent = setup.evaluator(self.network), setup.evaluator(self.opponent)
         noted = np.full((4, (longest_game(terms.size) + 1) // 2, terms.games), np.nan, np.float32)
 
         def choose(boards: np.ndarray, going: np.ndarray, turn: int) -> np.ndarray:
@@ -169,11 +169,11 @@ class Valuing:
 
     def advance(self, done: int, total: int) -> int:
         setup, rng, per_game = self.setup, self.setup.rng, self.settings.positions_per_game
-        policy = setup.frozen(setup.networks["reinforced"])
+        policy = setup.evaluator(setup.networks.playing)
         games = play_games(
             setup.terms, lambda boards, going, _: policy_moves(policy, boards, going, rng).move, rng
         )
-        unseen = measure(setup.frozen(self.network), games, _QUICK_LOOK // 8)
+        unseen = measure(setup.evaluator(self.network), games, _QUICK_LOOK // 8)
         setup.metrics.note(unseen_value_error=unseen["held_out_value_error"])
         setup.metrics.note(constant_value_error=np.var(games.outcomes).item())
         positions = rng.integers(

@@ -86,7 +86,7 @@ class AlphaZero:
 
     def self_play(self) -> tuple[Games, np.ndarray]:
         s, terms, rng = self.settings, self.setup.terms, self.setup.rng
-        evaluator = self.setup.frozen(self.network)
+        evaluator = self.setup.evaluator(self.network)
         mcts = BatchedMCTS(terms.games, s.simulations + 1, terms.size**2 + 1, 1, s.exploration)
         policies: list[list[np.ndarray]] = [[] for _ in range(terms.games)]
 

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from drlcli.algos.setup import AlgoSettings, Tools
 from drlcli.base.fields import Count, Fraction, NonNegative, Number
 from drlcli.go.games import Examples
-from drlcli.go.network import Frozen, Network, Networks
+from drlcli.go.network import NetEvaluator, Network, Networks
 from drlcli.go.selfplay import GameTerms
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import masked
@@ -52,8 +52,8 @@ class GoSetup(Tools):
     terms: GameTerms
     total_steps: int
 
-    def frozen(self, network: Network) -> Frozen:
-        return Frozen(network, None, self.runtime)
+    def evaluator(self, network: Network) -> NetEvaluator:
+        return NetEvaluator(network, None, self.runtime)
 
 
 class GoAlgorithm(Protocol):

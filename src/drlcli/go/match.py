@@ -110,20 +110,20 @@ class Referee:
                 raise EngineFault(f"{mover.name} played {answer}, which is illegal")
             position.play(colour, move)
             engines[other].ask(f"play {NAMES[colour][0]} {position.name_of(move)}")
-        opinions = self._opinions(position)
-        dead = set.intersection(*opinions)
-        if disputed := set.union(*opinions) - dead:
+        lists = self._dead_stones(position)
+        dead = set.intersection(*lists)
+        if disputed := set.union(*lists) - dead:
             dead |= disputed & position.dead()
         return Played(number, position, result_of(position.margin(dead)), disputed=bool(disputed))
 
-    def _opinions(self, position: Position) -> list[set[int]]:
+    def _dead_stones(self, position: Position) -> list[set[int]]:
         """Which stones each engine takes for dead, or the referee does if neither can say."""
-        opinions = []
+        lists = []
         for engine in self._engines:
             with suppress(Refusal):
                 names = engine.ask("final_status_list dead").split()
-                opinions.append(set(_moves(engine, position, names)) - {position.passing})
-        return opinions or [position.dead()]
+                lists.append(set(_moves(engine, position, names)) - {position.passing})
+        return lists or [position.dead()]
 
 
 def _moves(engine: Engine, position: Position, names: list[str]) -> list[int]:
@@ -136,28 +136,28 @@ def _moves(engine: Engine, position: Position, names: list[str]) -> list[int]:
 def play_match(
     entrants: Sequence[Entrant], terms: Terms, games: int, at_once: int
 ) -> Generator[Played]:
-    tables = [Referee(entrants, terms) for _ in range(min(at_once, games))]
+    referees = [Referee(entrants, terms) for _ in range(min(at_once, games))]
     free: queue.SimpleQueue[Referee] = queue.SimpleQueue()
-    for table in tables:
-        free.put(table)
+    for referee in referees:
+        free.put(referee)
 
     def play(number: int) -> Played:
-        table = free.get()
+        referee = free.get()
         try:
-            return table.play(number)
+            return referee.play(number)
         finally:
-            free.put(table)
+            free.put(referee)
 
-    threads = ThreadPoolExecutor(len(tables))
+    threads = ThreadPoolExecutor(len(referees))
     try:
         yield from threads.map(play, range(games))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        for table in tables:
-            table.abandon()
+        for referee in referees:
+            referee.abandon()
         threads.shutdown()
-        for table in tables:
-            table.close()
+        for referee in referees:
+            referee.close()
 
 
 def wilson_interval(points: float, games: int) -> tuple[float, float]:

@@ -82,8 +82,8 @@ def _from_the_mover(planes: Tensor, liberties: bool) -> Tensor:
     return torch.cat([mine, theirs, turn, torch.ones_like(turn), *hints], 3)
 
 
-class Frozen:
-    """Networks as they are now, set up to evaluate positions. It is a `leaves.Evaluator`."""
+class NetEvaluator:
+    """A `leaves.Evaluator`, on copies of networks as they are now."""
 
     def __init__(self, policy: Network, value: Network | None, runtime: Runtime) -> None:
         """With no `value` network, the policy's own value head is used."""
@@ -129,6 +129,11 @@ class Networks(nn.Module):
         trained = [each for each in self._trained() if ROLES.index(each) <= ROLES.index(role)]
         return self.own(trained[-1])
 
+    @property
+    def playing(self) -> Network:
+        """The most trained policy."""
+        return self["reinforced"]
+
     def own(self, role: Role) -> Network:
         network = self.each[role]
         assert isinstance(network, Network)
@@ -143,6 +148,10 @@ class Networks(nn.Module):
     def keep_only_prior(self) -> None:
         self.get_buffer("trained")[1:] = False
 
+    def set_precision(self, precision: str) -> None:
+        for role in ROLES:
+            self.own(role).low_precision = precision == "bf16"
+
     def as_saved(self) -> dict[str, Any]:
         weights = {role: export_state(self.own(role)) for role in self._trained()}
         return {"shape": list(self.shape), "networks": weights}
@@ -155,6 +164,7 @@ class Networks(nn.Module):
                 f"init= has another network. Add net.hidden=[{hidden}] "
                 f"algo.liberty_planes={str(liberties).lower()}."
             )
+        self.keep_only_prior()
         for role, weights in saved["networks"].items():
             restore_state(self.own(role), weights)
             self.get_buffer("trained")[ROLES.index(role)] = True

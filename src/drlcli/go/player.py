@@ -10,7 +10,7 @@ import torch
 from drlcli.base.seeds import derive, generator
 from drlcli.go.board import BLACK, give_turn, longest_game, opponent
 from drlcli.go.leaves import GoLeaves
-from drlcli.go.network import Frozen, Networks
+from drlcli.go.network import NetEvaluator, Networks
 from drlcli.go.position import Position
 from drlcli.go.search import BatchedMCTS
 from drlcli.go.settings import Style
@@ -32,7 +32,7 @@ class Player:
         runtime = Runtime(precision="bf16" if has_native_bf16() else "fp32")
         torch.set_num_threads(style.threads)
         value = networks["value"] if self._mixing < 1 else None
-        self.evaluator = Frozen(networks[style.policy], value, runtime)
+        self.evaluator = NetEvaluator(networks[style.policy], value, runtime)
         self._history: list[tuple[int, int]] = []
         self._turn = BLACK
         """The moves that lead to the tree's root, and who is to move there."""

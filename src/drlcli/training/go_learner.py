@@ -14,7 +14,7 @@ from drlcli.base.fields import Settings
 from drlcli.base.seeds import derive
 from drlcli.go.baseline import play_baseline
 from drlcli.go.learning import GoAlgorithm, GoSettings, GoSetup
-from drlcli.go.network import ROLES, Networks
+from drlcli.go.network import Networks
 from drlcli.go.selfplay import GameTerms, first_players_results
 from drlcli.go.settings import Komi, Size, board_size
 from drlcli.runs.go_players import read_go_player
@@ -31,7 +31,7 @@ class _Board(Settings):
     komi: Komi
 
 
-def _table(settings: RunSettings) -> GameTerms:
+def _terms(settings: RunSettings) -> GameTerms:
     env, net = settings.env, settings.net
     if (size := board_size(env.id)) is None:
         raise UserError(f"{settings.algo.name} plays Go, not {env.id}. Add env=Go9 or env=Go19.")
@@ -67,7 +67,7 @@ class GoAgent:
 
     def __init__(self, settings: RunSettings) -> None:
         assert isinstance(settings.algo, GoSettings)
-        self._algo, self._table, runtime = settings.algo, _table(settings), runtime_of(settings)
+        self._algo, self._terms, runtime = settings.algo, _terms(settings), runtime_of(settings)
         hidden = settings.net.hidden
         torch.manual_seed(derive(settings.seed, "weights"))
         self.model = Networks(len(hidden), hidden[0], settings.algo.liberty_planes)
@@ -76,14 +76,13 @@ class GoAgent:
             self.model.load(start := read_go_player(Path(settings.init)))
             self.inputs.append(fingerprint_of(start["networks"]))
         self.model.to(runtime.device)
-        for role in ROLES:
-            self.model.own(role).low_precision = runtime.precision == "bf16"
+        self.model.set_precision(runtime.precision)
         self.setup = GoSetup(
             settings.algo,
             runtime,
             derive(settings.seed, "learning"),
             networks=self.model,
-            terms=self._table,
+            terms=self._terms,
             total_steps=settings.total_steps,
         )
         self.algorithm: GoAlgorithm = user_code.load(settings.algo.target)(
@@ -93,21 +92,20 @@ class GoAgent:
         self.findings: dict[str, Any] = {}
 
     def as_policy(self) -> dict[str, Any]:
-        played = {"size": self._table.size, "komi": self._table.komi, "mixing": self._algo.mixing}
+        played = {"size": self._terms.size, "komi": self._terms.komi, "mixing": self._algo.mixing}
         return {"go": played, **self.model.as_saved()}
 
     @contextmanager
     def acting_as(self, policy: dict[str, Any]) -> Iterator[None]:
         with weights_kept(self.model):
-            self.model.keep_only_prior()
             self.model.load(policy)
             yield
 
-    def evaluator(self) -> _Evaluator:
-        return _Evaluator(self.setup, self._algo.opponent_simulations)
+    def evaluator(self) -> _BaselineMatch:
+        return _BaselineMatch(self.setup, self._algo.opponent_simulations)
 
 
-class _Evaluator:
+class _BaselineMatch:
     is_cheap = can_sample = False
     interrupted = ""
 
@@ -120,7 +118,7 @@ class _Evaluator:
     def __call__(
         self, episodes: int, seed: int, on_progress: Callable[[], None], sampled: bool
     ) -> Score:
-        evaluator, rounds = self._setup.frozen(self._setup.networks["reinforced"]), []
+        evaluator, rounds = self._setup.evaluator(self._setup.networks.playing), []
         for first in range(0, episodes, _GAMES_AT_ONCE):
             terms = self._setup.terms._replace(games=min(episodes - first, _GAMES_AT_ONCE))
             rounds.append(
