@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import torch
 from support import small
+from torch.nn.utils import parameters_to_vector
 
 from drlcli.config import command_line, overrides
 from drlcli.config.composing import Composer
@@ -32,14 +33,28 @@ def next_batch(learner):
             return copy.deepcopy(batch)
 
 
-def scramble(weights, seed, size=0.5):
+def theta_of(model):
+    return model.theta() if hasattr(model, "theta") else list(model.actor.parameters())
+
+
+def w_of(model):
+    return model.w() if hasattr(model, "w") else list(model.critics.parameters())
+
+
+def numbers(parameters):
+    return parameters_to_vector(parameters).detach().cpu().numpy().astype(np.float64)
+
+
+@torch.no_grad()
+def assign(parameters, values):
+    pieces = torch.tensor(values).split([each.numel() for each in parameters])
+    for parameter, piece in zip(parameters, pieces, strict=True):
+        parameter.copy_(piece.view_as(parameter))
+
+
+def scramble(parameters, seed, size=0.5):
     """Initial policies are so near uniform that they would hide many a wrong term."""
-    values = np.random.default_rng(seed).normal(0, size, len(weights.flat))
-    weights.flat.copy_(torch.from_numpy(values))
-
-
-def numbers(weights):
-    return weights.flat.cpu().numpy().astype(np.float64)
+    assign(parameters, np.random.default_rng(seed).normal(0, size, len(numbers(parameters))))
 
 
 def gradient(function, at, step=1e-5):

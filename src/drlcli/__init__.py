@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from drlcli.base.errors import UserError
 
 if TYPE_CHECKING:
-    from drlcli.runs.policy import NetBuilder, Policy
+    from drlcli.nets.networks import NetBuilder
+    from drlcli.runs.policy import Policy
     from drlcli.training.lifecycle import Run
 
 __version__ = "0.1.0"
@@ -44,8 +45,10 @@ def resume(
     return resume_run(Path(run), overrides, Extras(env, net))
 
 
-def load(run: str | PathLike[str], net: NetBuilder | None = None) -> Policy:
-    """The policy in a run's folder, or in a policy file. It runs no code but `net`."""
+def load(
+    run: str | PathLike[str], net: NetBuilder | None = None, algo: type | None = None
+) -> Policy:
+    """The policy in a run's folder, or in a policy file. It runs no code but `net` and `algo`."""
     from drlcli.runs.policy import Policy, read_policy
 
-    return Policy(read_policy(Path(run)), net)
+    return Policy(read_policy(Path(run)), net, algo)

@@ -101,7 +101,7 @@ def test_the_main_job_solves_cartpole():
 def test_the_td_error_is_logged_in_the_environments_rewards(algo):
     """With a critic that is 0 everywhere, every TD error is CartPole's reward of 1."""
     learner = learner_for(algo, "algo.rewards=scaled", "algo.lr=0")
-    learner.agent.model.w.flat.zero_()
+    learner.agent.algorithm.critic_optimizer.weights.flat.zero_()
     for _ in range(8):
         learner.advance(0.0)
     assert learner.agent.model.value_scale > 2

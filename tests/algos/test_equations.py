@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
-from learners import PLAIN, gradient, learner_for, next_batch, numbers, scramble
+from learners import (
+    PLAIN,
+    gradient,
+    learner_for,
+    next_batch,
+    numbers,
+    scramble,
+    theta_of,
+    w_of,
+)
 from toy_envs import Toy
 
 ALPHA, BETA, GAMMA, HIDDEN = 0.03, 0.02, 0.9, 3
@@ -53,14 +62,13 @@ class Case:
         learner = learner_for(algo, *PLAIN, *sizes, *shape, *bonus, f"algo.gamma={GAMMA}", *words)
         self.algorithm, self.model = learner.agent.algorithm, learner.agent.model
         self.target = getattr(self.algorithm, "target", self.model)
+        self.parts = {"theta": theta_of} if algo != "dqn" else {}
+        self.parts |= {"w": w_of} if self.model.critics else {}
         for seed, model in enumerate({self.model: 0, self.target: 0}):
-            for offset, name in enumerate(("theta", "w")):
-                if hasattr(model, name):
-                    scramble(getattr(model, name), 2 * seed + offset)
-        self.theta, self.w = (
-            numbers(getattr(self.model, name)) if hasattr(self.model, name) else None
-            for name in ("theta", "w")
-        )
+            for name, part in self.parts.items():
+                scramble(part(model), 2 * seed + (name == "w"))
+        for name, part in self.parts.items():
+            setattr(self, name, numbers(part(self.model)))
         self.batch = next_batch(learner)
         self.rng = copy.deepcopy(learner.agent.rng)
 
@@ -70,7 +78,7 @@ class Case:
             if expected is not None:
                 before = getattr(self, name)
                 assert np.abs(expected - before).max() > 1e-4, "the step should be visible"
-                change = numbers(getattr(self.model, name)) - before
+                change = numbers(self.parts[name](self.model)) - before
                 np.testing.assert_allclose(change, expected - before, rtol=2e-3, atol=2e-6)
 
 
@@ -92,7 +100,7 @@ def n_step_returns(w, steps):
 
 def test_plain_dqn():
     case = Case("dqn", "preset=plain", "env.num_envs=1")
-    s, a, r, _, following, _ = case.batch
+    s, a, r, _, following, *_ = case.batch
     assert len(s) == 1
     y = r + GAMMA * network(case.w, following, 2).max(1)
     slope = gradient(lambda w: 0.5 * (at(network(w, s, 2), a) - y).item() ** 2, case.w)
@@ -103,7 +111,7 @@ def test_plain_dqn():
 def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target(layers):
     switches = ["algo.double=true", "algo.dueling=true", "algo.huber=true", "algo.tau=0.25"]
     case = Case("dqn", *switches, "algo.target_network=averaged", f"algo.stream_layers={layers}")
-    s, a, r, discount, following, _ = case.batch
+    s, a, r, discount, following, *_ = case.batch
 
     def values(w, s):
         if layers:  # A's network, and then V's
@@ -112,7 +120,7 @@ def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target(layers):
             *advantages, value = network(w, s, 3).T
         return (value + advantages - np.mean(advantages, 0)).T
 
-    old_target = numbers(case.target.w)
+    old_target = numbers(w_of(case.target))
     y = r + discount * at(values(old_target, following), values(case.w, following).argmax(1))
 
     def loss(w):
@@ -121,13 +129,13 @@ def test_double_dueling_dqn_with_huber_loss_and_an_averaged_target(layers):
 
     w = case.w - ALPHA * gradient(loss, case.w)
     case.check(w=w)
-    np.testing.assert_allclose(numbers(case.target.w), 0.75 * old_target + 0.25 * w, atol=1e-6)
+    np.testing.assert_allclose(numbers(w_of(case.target)), 0.75 * old_target + 0.25 * w, atol=1e-6)
 
 
 def test_dueling_streams_share_the_layers_before_their_own():
     model = learner_for("dqn", "net.hidden=[5,6,7]", "net.activation=tanh").agent.model
     sizes = [(4, 5), (5, 6), (6, 7), (7, 2), (6, 7), (7, 1)]  # the trunk, A's stream, V's stream
-    *pieces, rest = np.split(numbers(model.w), np.cumsum([(m + 1) * n for m, n in sizes]))
+    *pieces, rest = np.split(numbers(w_of(model)), np.cumsum([(m + 1) * n for m, n in sizes]))
     layers = [piece.reshape(-1, n) for piece, (_, n) in zip(pieces, sizes, strict=True)]
 
     def dense(index, x):
@@ -136,7 +144,7 @@ def test_dueling_streams_share_the_layers_before_their_own():
     s = np.random.default_rng(0).normal(size=(3, 4))
     trunk = np.tanh(dense(1, np.tanh(dense(0, s))))
     advantage, value = dense(3, np.tanh(dense(2, trunk))), dense(5, np.tanh(dense(4, trunk)))
-    found = model.q_values(model.see(torch.tensor(s).float())).detach()
+    found = model.q_values(model.preprocess(torch.tensor(s).float())).detach()
     assert not len(rest)
     np.testing.assert_allclose(found, value + advantage - advantage.mean(1)[:, None], atol=1e-6)
 
@@ -173,7 +181,7 @@ def test_reinforce(env, credit, baseline):
 )
 def test_actor_critic_with_an_action_value_critic(form, weight):
     case = Case("actor_critic", "env.num_envs=4", f"algo.form={form}", f"algo.weight={weight}")
-    s, a, r, _, following, _ = case.batch
+    s, a, r, _, following, *_ = case.batch
     table = network(case.w, s, 2)
     imagined = (np.log(pi(case.theta, following)) + case.rng.gumbel(size=(4, 2))).argmax(1)
     delta = at(table, a) - (r + GAMMA * at(network(case.w, following, 2), imagined))
@@ -190,7 +198,7 @@ def test_actor_critic_with_an_action_value_critic(form, weight):
 
 def test_actor_critic_with_continuous_actions():
     case = Case("actor_critic", "preset=plain", "env=Pendulum", "env.num_envs=1")
-    s, a, r, _, following, _ = case.batch
+    s, a, r, _, following, *_ = case.batch
     noise = case.rng.standard_normal()
     imagined = network(case.theta, following, 1) + np.exp(case.theta[-1]) * noise
     delta = q(case.w, s, a) - (r + GAMMA * q(case.w, following, imagined))
@@ -203,7 +211,7 @@ def test_actor_critic_with_continuous_actions():
 @pytest.mark.parametrize("env", ["CartPole", "Pendulum"])
 def test_actor_critic_weighted_by_the_td_error(env):
     case = Case("actor_critic", f"env={env}", "env.num_envs=1", "algo.weight=td_error")
-    s, a, r, _, following, _ = case.batch
+    s, a, r, _, following, *_ = case.batch
     surprise = r + GAMMA * v(case.w, following) - v(case.w, s)
     case.check(
         case.theta + BETA * surprise * gradient(lambda t: log_pi(t, s, a)[0], case.theta),
@@ -234,8 +242,8 @@ def test_ppo_away_from_the_policy_that_acted(objective):
     case = Case("ppo", *_ROLLOUT, *once, f"algo.objective={objective}")
     (s, a, *_), u = rows(case.batch), n_step_returns(case.w, case.batch)
     old, advantage = pi(case.theta, s), u - v(case.w, s)
-    scramble(case.model.theta, seed=9)
-    case.theta = numbers(case.model.theta)
+    scramble(theta_of(case.model), seed=9)
+    case.theta = numbers(theta_of(case.model))
     assert np.abs(at(pi(case.theta, s) / old, a) - 1).max() > 0.1
 
     def value(theta):
@@ -274,11 +282,11 @@ def test_sac(n):
     for k in range(n - 1):
         entropy = soft_value(case.theta, case.w, case.batch.between_obs[:, k], noise[2 + k])[1]
         r = r + case.batch.between_discount[:, k] * 0.3 * entropy
-    target = numbers(case.target.w)
-    w = twin_step(case, r + discount * soft_value(case.theta, target, following, noise[0])[0])
-    slope = gradient(lambda theta: soft_value(theta, w, s, noise[1])[0].mean(), case.theta)
+    target = numbers(w_of(case.target))
+    w = twin_step(case, r + discount * soft_value(case.theta, target, following, noise[1])[0])
+    slope = gradient(lambda theta: soft_value(theta, w, s, noise[0])[0].mean(), case.theta)
     case.check(case.theta + BETA * slope, w)
-    entropy = soft_value(case.theta, w, s, noise[1])[1].mean()
+    entropy = soft_value(case.theta, w, s, noise[0])[1].mean()
     assert case.algorithm.log_factor.item() == pytest.approx(-BETA * (entropy + 1), rel=1e-3)
 
 
@@ -303,9 +311,11 @@ def test_sacs_target_entropy_is_that_of_the_whole_action(words, target):
 def test_td3_smooths_each_row_with_noise_of_its_own():
     smoothing = "algo.target_noise=0.4", "algo.target_noise_clip=0.5"
     case = Case("td3", "env=Pendulum", "algo.policy_delay=1", *smoothing)
-    s, _, r, discount, following, _ = case.batch
+    s, _, r, discount, following, *_ = case.batch
     noise = (0.4 * case.rng.standard_normal((len(s), 1), np.float32)).clip(-0.5, 0.5)
-    smoothed = (np.tanh(network(numbers(case.target.theta), following, 1)) + noise).clip(-1, 1)
-    w = twin_step(case, r + discount * twins(numbers(case.target.w), following, smoothed).min(0))
+    smoothed = (np.tanh(network(numbers(theta_of(case.target)), following, 1)) + noise).clip(-1, 1)
+    w = twin_step(
+        case, r + discount * twins(numbers(w_of(case.target)), following, smoothed).min(0)
+    )
     slope = gradient(lambda t: twins(w, s, np.tanh(network(t, s, 1)))[0].mean(), case.theta)
     case.check(case.theta + BETA * slope, w)

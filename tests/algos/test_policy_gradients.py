@@ -1,10 +1,11 @@
 """Each estimator's mean against the exact gradient of a small MDP, at γ = 1."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
-import torch
-from learners import PLAIN, gradient, learner_for, next_batch, numbers
+from learners import PLAIN, assign, gradient, learner_for, next_batch, numbers, theta_of, w_of
 
 REWARD = np.array([[1.0, -1.0], [-0.5, 2.0]])
 NEXT = np.array([[[0.3, 0.1], [0.0, 0.7]], [[0.4, 0.0], [0.1, 0.2]]])  # the rest is the end
@@ -43,16 +44,16 @@ STEPS = 16_000
 
 def at_theta(algo, *words, critic=None):
     learner = learner_for(algo, *SETTINGS, "env.num_envs=1", *words, env=TwoStates)
-    learner.agent.model.theta.flat.copy_(torch.from_numpy(THETA))
+    assign(theta_of(learner.agent.model), THETA)
     if critic is not None:
         table = np.concatenate([critic.ravel(), np.zeros(critic.size // 2)])
-        learner.agent.model.w.flat.copy_(torch.from_numpy(table))
+        assign(w_of(learner.agent.model), table)
     return learner
 
 
 def estimate(learner, batch):
     learner.agent.algorithm.learn(batch, 0)
-    return numbers(learner.agent.model.theta) - THETA
+    return numbers(theta_of(learner.agent.model)) - THETA
 
 
 def assert_exact(found):
@@ -61,12 +62,12 @@ def assert_exact(found):
 
 @pytest.fixture(scope="module")
 def episodes():
-    return next_batch(at_theta("reinforce", f"algo.episodes={STEPS // 2}"))
+    return next_batch(at_theta("reinforce", f"algo.episodes={STEPS // 2}", "compile=true"))
 
 
 @pytest.fixture(scope="module")
 def transitions():
-    return next_batch(at_theta("actor_critic", f"algo.rollout_steps={STEPS}"))
+    return next_batch(at_theta("actor_critic", f"algo.rollout_steps={STEPS}", "compile=true"))
 
 
 @pytest.mark.parametrize("credit", ["trajectory", "to_go"])
@@ -81,6 +82,9 @@ def test_reinforce(episodes, credit, baseline):
 def test_advantage_methods(episodes, algo, lam, critic):
     once = ["algo.epochs=1", "algo.minibatches=1"] * (algo != "a2c")
     form = f"algo.gae_lambda={lam}", "algo.normalize_advantages=false"
+    episodes = copy.deepcopy(episodes)
+    if critic is not None:
+        episodes.extras["value"] = critic[episodes.obs.argmax(2)]
     assert_exact(LENGTH * estimate(at_theta(algo, *form, *once, critic=critic), episodes))
 
 

@@ -95,7 +95,7 @@ def test_values_keep_their_meaning_when_a_far_larger_reward_turns_up():
     )
 
     def values():
-        seen = model.see(torch.tensor([[-1.0], [1.0]]))
+        seen = model.preprocess(torch.tensor([[-1.0], [1.0]]))
         return (
             torch.stack([model.q_values(seen), target.q_values(seen)]) * model.value_scale
         ).tolist()

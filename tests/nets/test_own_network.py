@@ -38,7 +38,7 @@ def test_yaml_and_python_give_the_same_run(tmp_path, capsys):
     from_yaml = support.train("ppo", "mine.yaml", "total_steps=64")
     from_python = support.train("ppo", "net.kwargs.width=5", "total_steps=64", net=Net)
     assert support.same_weights(from_yaml.dir, from_python.dir)
-    assert support.weights(from_yaml.dir)["actor.body.module.layers.0.weight"].shape == (5, 4)
+    assert support.weights(from_yaml.dir)["actor.encoder.module.layers.0.weight"].shape == (5, 4)
 
     scored = command(capsys, "eval", from_yaml.dir, "episodes=3")
     assert scored[0] == 0 and command(capsys, "eval", from_python.dir)[0] == 2
@@ -66,7 +66,7 @@ def test_each_part_comes_in_its_own_shape(frames, shapes):
     space = Dict(arm=Tuple([Box(0, 1, (2, 3)), Discrete(4)]), camera=Box(0, 255, (6, 8, 3), "u1"))
     arguments = "total_steps=32", f"env.frame_stack={frames}"
     run = support.train("ppo", *arguments, env=lambda: Toy(space, UNIT), net=Flatten)
-    assert run.policy.model.acting.body.module.shapes == shapes
+    assert run.policy.model.actor.encoder.module.shapes == shapes
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ LAST_RELEASED_FORMAT = 1
 STORED = ROOT / "tests" / "stored"
 HERE = f"env.import_path={ROOT}", "trust=true"
 """Their project has moved, and on this machine they are a stranger's."""
+AS_BUILT = r"attributes\.(kl_factor|critic_optimizer$|target\.)"
+"""Not saved where it has never changed, is None, or is the model itself."""
 EPISODES = r"collector.(envs|score|length)"
 
 
@@ -78,6 +80,8 @@ def test_its_checkpoint_is_restored_whole_and_saved_again(stored):
     assert_answers_as_before(run, stored)
 
     then, now = (lasting(run, newest_state(folder)) for folder in (stored, run))
+    rebuilt = {name for name in then.keys() - now.keys() if re.search(AS_BUILT, name)}
+    then = {name: then[name] for name in then.keys() - rebuilt}
     np.testing.assert_equal({name: now[name] for name in then}, then)
 
     # An upgrade may rename and reshape arrays, so its losses show only in the files' own values.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from go_support import train_go
-from learners import learner_for, numbers, recipe_of
+from learners import learner_for, numbers, recipe_of, theta_of
 from support import CONTINUOUS, DISCRETE, same_weights, train, weights
 from toy_envs import named
 
@@ -74,9 +74,9 @@ def test_other_hyperparameters_and_seeds_build_nothing(monkeypatch):
     monkeypatch.setattr(native.Processor, "load", lambda *_: pytest.fail("it built anew"))
     dials = "algo.gamma=0.5", "algo.alpha=0.1", "algo.beta=[0.2,0]", "algo.clip_eps=0.7", "seed=5"
     learner = learner_for("ppo", "compile=true", "algo.max_grad_norm=3", *dials)
-    before = numbers(learner.agent.model.theta)
+    before = numbers(theta_of(learner.agent.model))
     learner.advance(0.0)
-    assert not np.array_equal(numbers(learner.agent.model.theta), before)
+    assert not np.array_equal(numbers(theta_of(learner.agent.model)), before)
 
 
 def own(source):
@@ -110,7 +110,6 @@ COUNTS_IN_STEP = """
 """
 DECAYS_IN_LEARN = """
     class Mine(PPO):
-        saved = (*PPO.saved, "weight")
         weight = 1.0
 
         def policy_loss(self, *arguments):

@@ -2,13 +2,15 @@
 
 from torch import Tensor
 
-from drlcli.algos.setup import AsynchronousSettings, RolloutSettings, Setup
+from drlcli.algos.algorithm import Setup
+from drlcli.algos.policy_gradient import StochasticModel
+from drlcli.algos.settings import AsynchronousSettings, RolloutSettings
 from drlcli.base.fields import Fraction, NonNegative
-from drlcli.experience.advantages import Advantages, Judged, with_standard_advantages
-from drlcli.experience.collector import Collector, Steps
+from drlcli.experience.advantages import Advantages, OnPolicyBatch, with_standard_advantages
+from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import Rollouts
+from drlcli.experience.steps import Steps
 from drlcli.maths.losses import half_square, score_function
-from drlcli.nets.model import Design
 from drlcli.nets.optimizer import descend
 
 
@@ -24,12 +26,13 @@ class A2CSettings(RolloutSettings):
 
 class A2C:
     Settings: type[A2CSettings] = A2CSettings
-    saved = ("actor", "critic")
+    Model = StochasticModel
 
     def __init__(self, settings: A2CSettings, setup: Setup) -> None:
         self.settings, self.dials = settings, setup.dials
-        self.model = setup.model(Design("stochastic", "state"))
-        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        self.model = setup.model(self.Model)
+        self.actor_optimizer = setup.optimizer(self.model.theta())
+        self.critic_optimizer = setup.optimizer(self.model.w())
         self.advantages = Advantages(
             self.model, settings.gamma, settings.gae_lambda, setup.metrics, setup.runtime
         )
@@ -38,19 +41,19 @@ class A2C:
     def source(self, collector: Collector) -> Rollouts:
         return Rollouts(collector, self.settings.rollout_steps)
 
-    def step(self, batch: Judged[Tensor]) -> dict[str, Tensor]:
+    def loss(self, batch: OnPolicyBatch[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         dials = self.dials
-        policy, value = self.model.policy_and_value(self.model.see(batch.obs))
+        policy, value = self.model.policy_and_value(self.model.preprocess(batch.obs))
         policy_loss = score_function(policy.log_prob(batch.action), batch.advantage).mean()
         value_loss = half_square(value - batch.value_target).mean()
         entropy = policy.entropy().mean()
         loss = policy_loss + dials.value_coef * value_loss - dials.entropy_coef * entropy
-        return {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": entropy,
-            "grad_norm": descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha)),
-        }
+        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+
+    def step(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch)
+        steps = (self.actor_optimizer, self.dials.beta), (self.critic_optimizer, self.dials.alpha)
+        return metrics | {"grad_norm": descend(loss, *steps)}
 
     def learn(self, rollout: Steps, steps: int) -> None:
         batch = self.advantages(rollout)

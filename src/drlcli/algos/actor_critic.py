@@ -7,16 +7,17 @@ import torch
 from pydantic import model_validator
 from torch import Tensor
 
-from drlcli.algos.setup import RolloutSettings, Setup
+from drlcli.algos.algorithm import Setup
+from drlcli.algos.policy_gradient import StochasticModel
+from drlcli.algos.settings import RolloutSettings
 from drlcli.base.errors import UserError
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Latest
-from drlcli.experience.ring import Transitions
+from drlcli.experience.samplers import Transitions
 from drlcli.maths.losses import half_square, score_function, td_target
-from drlcli.maths.schedules import Linear
-from drlcli.nets.distributions import Joint
-from drlcli.nets.encoder import Seen
-from drlcli.nets.model import Design
+from drlcli.nets.distributions import Joint, one_hot
+from drlcli.nets.encoder import Obs
+from drlcli.nets.networks import CriticKind
 from drlcli.nets.optimizer import descend
 
 _DRAWS_FOR_A_MEAN = 4
@@ -40,73 +41,73 @@ class ActorCriticSettings(RolloutSettings):
 
 class ActorCritic:
     Settings = ActorCriticSettings
-    saved = ("actor", "critic")
+    Model = StochasticModel
 
     def __init__(self, settings: ActorCriticSettings, setup: Setup) -> None:
         self.settings, self.dials, self.rng = settings, setup.dials, setup.rng
-        self.actions = setup.actions
+        self.actions = setup.spec.spaces.actions
         if settings.form == "expected" and not self.actions.single_choice:
             raise UserError("algo.form=expected needs Discrete actions. Use algo.form=sampled.")
-        q: Literal["each_action", "action"] = (
-            "each_action" if self.actions.single_choice else "action"
-        )
-        self.model = setup.model(
-            Design("stochastic", "state" if settings.weight == "td_error" else q)
-        )
-        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        q: CriticKind = "each_action" if self.actions.single_choice else "action"
+        self.model = setup.model(self.Model, critic="state" if settings.weight == "td_error" else q)
+        self.actor_optimizer = setup.optimizer(self.model.theta())
+        self.critic_optimizer = setup.optimizer(self.model.w())
         self.update = setup.update(self.step)
 
     def source(self, collector: Collector) -> Latest:
         every = self.settings.rollout_steps * collector.count
-        return Latest(collector, every, self.settings.gamma, n_step=1, explore=Linear(1.0, 1.0))
+        return Latest(collector, every, self.settings.gamma)
 
-    def q(self, seen: Seen, policy: Joint, action: Tensor) -> Tensor:
+    def q(self, obs: Obs, action: Tensor) -> Tensor:
         if self.actions.single_choice:
-            return self.model.q_values(seen).gather(1, action.long()).squeeze(1)
-        return self.model.q(seen, policy.one_hot(action))[0]
+            return self.model.critics(obs)[0].gather(1, action.long()).squeeze(1)
+        return self.model.critics(obs, one_hot(action, self.model.choices))[0]
 
-    def mean_q(self, seen: Seen, policy: Joint, noise: Tensor) -> Tensor:
+    def mean_q(self, obs: Obs, policy: Joint, noise: Tensor) -> Tensor:
         """Under π: exact for Discrete actions, and otherwise from draws that are not the action."""
         if self.actions.single_choice:
-            return (policy.probs * self.model.q_values(seen)).sum(1)
-        return torch.stack([self.q(seen, policy, policy.sample(each)) for each in noise]).mean(0)
+            return (policy.probs * self.model.critics(obs)[0]).sum(1)
+        return torch.stack([self.q(obs, policy.sample(each)) for each in noise]).mean(0)
 
-    def step(self, batch: Transitions[Tensor], noise: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: Transitions[Tensor], noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         model, settings, dials = self.model, self.settings, self.dials
-        seen, seen_next = model.see(batch.obs), model.see(batch.next_obs)
+        obs, next_obs = model.preprocess(batch.obs), model.preprocess(batch.next_obs)
         if settings.weight == "td_error":
-            policy, value = model.policy_and_value(seen)
+            policy, value = model.policy_and_value(obs)
             with torch.no_grad():
-                target = td_target(batch.reward, batch.discount, model.v(seen_next))
+                target = td_target(batch.reward, batch.discount, model.critics(next_obs)[0])
                 weight = target - value  # −δ, since δ is prediction − target
         else:
-            policy = model.policy(seen)
-            value = self.q(seen, policy, batch.action)
+            policy = model.policy(obs)
+            value = self.q(obs, batch.action)
             with torch.no_grad():
-                next_policy = model.policy(seen_next)
-                imagined = next_policy.sample(noise[0])  # ã, which is never executed
-                next_q = self.q(seen_next, next_policy, imagined)
+                imagined = model.policy(next_obs).sample(noise[0])  # ã, which is never executed
+                next_q = self.q(next_obs, imagined)
                 target = td_target(batch.reward, batch.discount, next_q)
                 centred = settings.weight == "advantage"
-                weight = value - (self.mean_q(seen, policy, noise[1:]) if centred else 0)
+                weight = value - (self.mean_q(obs, policy, noise[1:]) if centred else 0)
         delta = value - target
 
         if settings.form == "sampled":
             policy_loss = score_function(policy.log_prob(batch.action), weight).mean()
         else:  # Σ_a ∇π(a|s) is 0, so q and the advantage give the same gradient
-            policy_loss = -(policy.probs * model.q_values(seen).detach()).sum(1).mean()
+            policy_loss = -(policy.probs * model.critics(obs)[0].detach()).sum(1).mean()
         value_loss, entropy = half_square(delta).mean(), policy.entropy().mean()
         loss = policy_loss + value_loss - dials.entropy_coef * entropy
-        return {
+        return loss, {
             "policy_loss": policy_loss,
             "value_loss": value_loss,
             "td_error": delta.abs().mean() * model.value_scale,
             "entropy": entropy,
-            "grad_norm": descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha)),
         }
 
+    def step(self, batch: Transitions[Tensor], noise: Tensor) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch, noise)
+        steps = (self.actor_optimizer, self.dials.beta), (self.critic_optimizer, self.dials.alpha)
+        return metrics | {"grad_norm": descend(loss, *steps)}
+
     def learn(self, batch: Transitions[np.ndarray], steps: int) -> None:
-        draws = {"action": 1 + _DRAWS_FOR_A_MEAN, "each_action": 1}.get(self.model.design.critic, 0)
+        draws = {"action": 1 + _DRAWS_FOR_A_MEAN, "each_action": 1}.get(self.model.critics.kind, 0)
         size = draws, len(batch.obs)
         gumbel = self.rng.gumbel(size=(*size, self.actions.logits))
         normal = self.rng.standard_normal((*size, self.actions.continuous))

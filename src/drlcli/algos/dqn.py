@@ -1,22 +1,28 @@
 """Deep Q-learning (Mnih et al. 2015), from the bare TD step to most of Rainbow."""
 
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
 import torch
 from pydantic import model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
-from drlcli.algos.setup import OffPolicySettings, Setup
+from drlcli.algos.algorithm import Setup
+from drlcli.algos.catalogue import require_discrete
+from drlcli.algos.settings import OffPolicySettings
 from drlcli.base.fields import Count, Fraction, Whole
 from drlcli.experience.collector import Collector
-from drlcli.experience.replay import Latest, Priorities, Replay
-from drlcli.experience.ring import Transitions
+from drlcli.experience.replay import Latest, Replay
+from drlcli.experience.samplers import Prioritized, Transitions
 from drlcli.maths.losses import half_square, huber, td_target
 from drlcli.maths.schedules import Linear, Schedule
-from drlcli.nets.distributions import masked
-from drlcli.nets.model import Design
-from drlcli.nets.optimizer import descend
+from drlcli.nets.distributions import best_of, masked
+from drlcli.nets.encoder import Obs
+from drlcli.nets.layers import MLP
+from drlcli.nets.model import Acted, Model, Noise
+from drlcli.nets.networks import Critics, NetSpec
+from drlcli.nets.optimizer import descend, polyak_update
 
 
 class DQNSettings(OffPolicySettings):
@@ -62,55 +68,109 @@ class DQNSettings(OffPolicySettings):
         return super().dial_values() | {"explore": self.explore} | unused
 
 
+class Dueling(nn.Module):
+    """Q = V + A − mean A (Wang et al. 2016, eq. 9).
+
+    V has the last `own_layers` hidden layers to itself. With none, it is the head's last output.
+    """
+
+    def __init__(self, spec: NetSpec, own_layers: int) -> None:
+        super().__init__()
+        net, actions = spec.settings, spec.spaces.actions.logits
+        own_layers = min(own_layers, len(net.hidden))
+        self.encoder, self.shared = spec.encoder(), len(net.hidden) - own_layers
+        self.head = spec.head(self.encoder.features, actions if own_layers else actions + 1)
+        stream = [*self.head.sizes[self.shared : -1], 1]
+        self.value = MLP(stream, net.activation, None) if own_layers else None
+
+    def forward(self, obs: Obs) -> Tensor:
+        trunk = self.head(self.encoder(obs), stop=self.shared)
+        advantage: Tensor = self.head(trunk, start=self.shared)
+        if self.value:
+            value = self.value(trunk)
+        else:
+            advantage, value = advantage[:, :-1], advantage[:, -1:]
+        return value + advantage - advantage.mean(1, keepdim=True)
+
+
+class QModel(Model):
+    """Q(s,·;w), on which it acts ε-greedily."""
+
+    def __init__(
+        self, spec: NetSpec, dueling: bool = False, stream_layers: int = 0, critics: int = 1
+    ) -> None:
+        super().__init__(spec)
+        require_discrete(spec.spaces.actions)
+        if dueling:
+            networks = [Dueling(spec, stream_layers) for _ in range(critics)]
+            self.critics = Critics(networks, "each_action")
+        else:
+            self.critics = spec.critics("each_action", critics)
+
+    def q_values(self, obs: Obs) -> Tensor:
+        values: Tensor = self.critics[0](obs)
+        return values
+
+    def act(self, obs: Obs, carry: Tensor, noise: Noise) -> Acted:
+        greedy = best_of(masked(self.q_values(obs), obs.legal))
+        explores = noise.uniform < noise.scale
+        return torch.where(explores, self.random_action(obs, noise), greedy), carry, {}
+
+
 class DQN:
     Settings = DQNSettings
-    saved = ("optimizer", "target", "syncs")
+    Model = QModel
 
     def __init__(self, settings: DQNSettings, setup: Setup) -> None:
         self.settings, self.setup, self.dials = settings, setup, setup.dials
         self.model = setup.model(
-            Design("greedy", "each_action", 1, settings.dueling, settings.stream_layers)
+            self.Model, dueling=settings.dueling, stream_layers=settings.stream_layers
         )
         self.target = self.model if settings.target_network == "none" else self.model.target_copy()
-        self.optimizer = setup.optimizer(self.model.w)
+        self.optimizer = setup.optimizer(self.model.parameters())
         self.errors = torch.zeros(settings.batch_size, device=setup.runtime.device)
         self.syncs = 0
         self.update = setup.update(self.step)
 
     def source(self, collector: Collector) -> Latest | Replay:
-        s = self.settings
+        s, seed = self.settings, self.setup.seed
         if not s.replay:
             return Latest(collector, s.train_every, s.gamma, s.n_step, s.explore)
-        priorities = Priorities(
-            s.priority_exponent, s.importance_exponent, lambda: self.errors.cpu().numpy()
+        if not s.prioritized:
+            return Replay(collector, s, seed, s.explore)
+        by_error = partial(
+            Prioritized,
+            exponent=s.priority_exponent,
+            correction=s.importance_exponent,
+            errors=lambda: self.errors.cpu().numpy(),
         )
-        return Replay(
-            collector, s, s.explore, self.setup.seed, priorities if s.prioritized else None
-        )
+        return Replay(collector, s, seed, s.explore, sampler=by_error)
 
     @torch.no_grad()
-    def next_value(self, next_obs: Tensor) -> Tensor:
+    def next_value(self, next_obs: Obs) -> Tensor:
         """max_a Q(s′,a), over the legal actions."""
-        seen = self.model.see(next_obs)
-        q = masked(self.target.q_values(seen), seen.legal)
+        q = masked(self.target.q_values(next_obs), next_obs.legal)
         if not self.settings.double:
             return q.amax(1)
-        best = masked(self.model.q_values(seen), seen.legal).argmax(1, keepdim=True)
+        best = masked(self.model.q_values(next_obs), next_obs.legal).argmax(1, keepdim=True)
         return q.gather(1, best).squeeze(1)
 
-    def step(self, batch: Transitions[Tensor]) -> dict[str, Tensor]:
-        settings, dials = self.settings, self.dials
-        q = self.model.q_values(self.model.see(batch.obs)).gather(1, batch.action.long()).squeeze(1)
-        delta = q - td_target(batch.reward, batch.discount, self.next_value(batch.next_obs))
-        loss = (batch.weight * (huber if settings.huber else half_square)(delta)).mean()
-        grad_norm = descend(loss, (self.optimizer, dials.alpha))
+    def loss(self, batch: Transitions[Tensor]) -> tuple[Tensor, Tensor]:
+        """And δ for each row."""
+        obs, next_obs = self.model.preprocess(batch.obs), self.model.preprocess(batch.next_obs)
+        q = self.model.q_values(obs).gather(1, batch.action.long()).squeeze(1)
+        delta = q - td_target(batch.reward, batch.discount, self.next_value(next_obs))
+        return (batch.weight * (huber if self.settings.huber else half_square)(delta)).mean(), delta
 
-        error = delta.detach().abs()
-        if settings.prioritized:
+    def step(self, batch: Transitions[Tensor]) -> dict[str, Tensor]:
+        loss, delta = self.loss(batch)
+        grad_norm = descend(loss, (self.optimizer, self.dials.alpha))
+
+        error, unit = delta.detach().abs(), self.model.value_scale
+        if self.settings.prioritized:
             self.errors.copy_(error)
-        if settings.target_network == "averaged":
-            self.target.w.follow(self.model.w, dials.tau)
-        unit = self.model.value_scale
+        if self.settings.target_network == "averaged":
+            polyak_update(self.target, self.model, self.dials.tau)
         return {
             "value_loss": loss * unit.square(),
             "td_error": error.mean() * unit,
@@ -118,10 +178,8 @@ class DQN:
         }
 
     def learn(self, batch: Transitions[np.ndarray], steps: int) -> None:
-        if (
-            self.settings.target_network == "hard"
-            and steps // self.settings.target_every > self.syncs
-        ):
-            self.syncs = steps // self.settings.target_every
-            self.target.w.follow(self.model.w)
+        syncs_due = steps // self.settings.target_every
+        if self.settings.target_network == "hard" and syncs_due > self.syncs:
+            self.syncs = syncs_due
+            polyak_update(self.target, self.model, 1.0)
         self.update(batch)

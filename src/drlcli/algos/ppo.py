@@ -8,12 +8,15 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from drlcli.algos.setup import RolloutSettings, Setup
+from drlcli.algos.algorithm import Setup
+from drlcli.algos.policy_gradient import StochasticModel
+from drlcli.algos.settings import RolloutSettings
 from drlcli.base import ranks
 from drlcli.base.fields import Count, Fraction, NonNegative, Positive
-from drlcli.experience.advantages import Advantages, Judged, with_standard_advantages
-from drlcli.experience.collector import Collector, Steps
+from drlcli.experience.advantages import Advantages, OnPolicyBatch, with_standard_advantages
+from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import Rollouts
+from drlcli.experience.steps import Steps
 from drlcli.maths.losses import (
     adapted_kl_coef,
     clipped_surrogate,
@@ -22,7 +25,6 @@ from drlcli.maths.losses import (
 )
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import Joint
-from drlcli.nets.model import Design
 from drlcli.nets.optimizer import descend
 
 
@@ -55,12 +57,13 @@ class PPOSettings(RolloutSettings):
 
 class PPO:
     Settings = PPOSettings
-    saved = ("actor", "critic", "kl_factor")
+    Model = StochasticModel
 
     def __init__(self, settings: PPOSettings, setup: Setup) -> None:
         self.settings, self.setup, self.dials = settings, setup, setup.dials
-        self.model = setup.model(Design("stochastic", "state"))
-        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        self.model = setup.model(self.Model)
+        self.actor_optimizer = setup.optimizer(self.model.theta())
+        self.critic_optimizer = setup.optimizer(self.model.w())
         self.kl_factor = torch.ones((), device=setup.runtime.device)
         self.advantages = Advantages(
             self.model, settings.gamma, settings.gae_lambda, setup.metrics, setup.runtime
@@ -78,24 +81,28 @@ class PPO:
             loss = loss + self.dials.kl_coef * self.kl_factor * old.kl(new).mean()
         return loss
 
-    def step(self, batch: Judged[Tensor]) -> dict[str, Tensor]:
-        dials, seen = self.dials, self.model.see(batch.obs)
-        new, value = self.model.policy_and_value(seen)
-        old = self.model.distribution(batch.old_outputs, seen.legal)
+    def loss(self, batch: OnPolicyBatch[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        dials, obs = self.dials, self.model.preprocess(batch.obs)
+        new, value = self.model.policy_and_value(obs)
+        old = self.model.distribution(batch.extras["policy"], obs)
         log_ratio = new.log_prob(batch.action) - old.log_prob(batch.action)
 
         policy_loss = self.policy_loss(log_ratio, batch.advantage, old, new)
         value_loss = half_square(value - batch.value_target).mean()
         entropy = new.entropy().mean()
         loss = policy_loss + dials.value_coef * value_loss - dials.entropy_coef * entropy
-        grad_norm = descend(loss, (self.actor, dials.beta), (self.critic, dials.alpha))
 
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         with torch.no_grad():
-            metrics |= {"grad_norm": grad_norm, "kl": old.kl(new).mean()}
+            metrics["kl"] = old.kl(new).mean()
             if self.settings.objective == "clip":
                 metrics["clip_fraction"] = (log_ratio.expm1().abs() > dials.clip_eps).float().mean()
-        return metrics
+        return loss, metrics
+
+    def step(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch)
+        steps = (self.actor_optimizer, self.dials.beta), (self.critic_optimizer, self.dials.alpha)
+        return metrics | {"grad_norm": descend(loss, *steps)}
 
     def learn(self, rollout: Steps, steps: int) -> None:
         settings, batch = self.settings, self.advantages(rollout)
@@ -124,8 +131,10 @@ class PPO:
         return np.concatenate([orders, orders[:, :spare]], 1).reshape(epochs, minibatches, -1)
 
     @torch.no_grad()
-    def kl_from_old(self, batch: Judged[np.ndarray]) -> float:
+    def kl_from_old(self, batch: OnPolicyBatch[np.ndarray]) -> float:
         device = self.setup.runtime.device
-        seen = self.model.see(torch.tensor(batch.obs, device=device))
-        old = self.model.distribution(torch.tensor(batch.old_outputs, device=device), seen.legal)
-        return float(ranks.joined(old.kl(self.model.policy(seen)).cpu().numpy()).mean())
+        obs = self.model.preprocess(torch.tensor(batch.obs, device=device))
+        old = self.model.distribution(
+            torch.tensor(batch.extras["policy"].copy(), device=device), obs
+        )
+        return float(ranks.joined(old.kl(self.model.policy(obs)).cpu().numpy()).mean())

@@ -4,15 +4,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcli.algos.setup import OffPolicySettings, Setup
+from drlcli.algos.algorithm import Setup
+from drlcli.algos.catalogue import require_bounded
+from drlcli.algos.settings import OffPolicySettings
 from drlcli.base.fields import Count, NonNegative
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Replay
-from drlcli.experience.ring import Transitions
+from drlcli.experience.samplers import Transitions
 from drlcli.maths.losses import half_square, td_target
 from drlcli.maths.schedules import Schedule
-from drlcli.nets.model import Design
-from drlcli.nets.optimizer import descend
+from drlcli.nets.encoder import Obs
+from drlcli.nets.model import Acted, Model, Noise
+from drlcli.nets.networks import CriticKind, NetSpec
+from drlcli.nets.optimizer import descend, polyak_update
 
 
 class TD3Settings(OffPolicySettings):
@@ -28,45 +32,68 @@ class TD3Settings(OffPolicySettings):
     """Updates of the critics for each update of the policy and the target networks."""
 
 
+class DeterministicModel(Model):
+    """μ(s;θ), to which it adds Gaussian noise to explore."""
+
+    def __init__(self, spec: NetSpec, critic: CriticKind = "action", critics: int = 2) -> None:
+        super().__init__(spec)
+        require_bounded(spec.spaces.actions)
+        self.critics = spec.critics(critic, critics)
+        self.actor = spec.network(spec.spaces.actions.continuous)
+
+    def mu(self, obs: Obs) -> Tensor:
+        return torch.tanh(self.actor(obs))
+
+    def act(self, obs: Obs, carry: Tensor, noise: Noise) -> Acted:
+        return (self.mu(obs) + noise.scale * noise.normal).clamp(-1, 1), carry, {}
+
+
 class TD3:
     Settings = TD3Settings
-    saved = ("actor", "critic", "target", "updates")
+    Model = DeterministicModel
 
     def __init__(self, settings: TD3Settings, setup: Setup) -> None:
         self.settings, self.setup, self.dials = settings, setup, setup.dials
-        self.model = setup.model(Design("deterministic", "action", critics=2))
+        self.model = setup.model(self.Model)
         self.target = self.model.target_copy()
-        self.actor, self.critic = setup.optimizer(self.model.theta), setup.optimizer(self.model.w)
+        self.actor_optimizer = setup.optimizer(self.model.actor.parameters())
+        self.critic_optimizer = setup.optimizer(self.model.critics.parameters())
         self.update_critics = setup.update(self.critic_step)
         self.update_policy = setup.update(self.policy_step)
         self.updates = 0
 
     def source(self, collector: Collector) -> Replay:
-        return Replay(collector, self.settings, self.settings.explore_noise, self.setup.seed)
+        return Replay(collector, self.settings, self.setup.seed, self.settings.explore_noise)
 
-    def critic_step(self, batch: Transitions[Tensor], noise: Tensor) -> dict[str, Tensor]:
+    def critic_loss(self, batch: Transitions[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
+        """And δ for each critic and row."""
         model, dials = self.model, self.dials
         with torch.no_grad():
-            seen_next, clip = model.see(batch.next_obs), dials.target_noise_clip
+            next_obs, clip = model.preprocess(batch.next_obs), dials.target_noise_clip
             smoothing = (dials.target_noise * noise).clamp(-clip, clip)
-            next_action = (self.target.greedy(seen_next) + smoothing).clamp(-1, 1)
-            next_value = self.target.q(seen_next, next_action).amin(0)
-        q = model.q(model.see(batch.obs), batch.action)
+            next_action = (self.target.mu(next_obs) + smoothing).clamp(-1, 1)
+            next_value = self.target.critics(next_obs, next_action).amin(0)
+        q = model.critics(model.preprocess(batch.obs), batch.action)
         delta = q - td_target(batch.reward, batch.discount, next_value)
-        value_loss = half_square(delta).mean(1).sum()
+        return half_square(delta).mean(1).sum(), delta
+
+    def actor_loss(self, batch: Transitions[Tensor]) -> Tensor:
+        obs = self.model.preprocess(batch.obs)
+        return -torch.mean(self.model.critics[0](obs, self.model.mu(obs)))
+
+    def critic_step(self, batch: Transitions[Tensor], noise: Tensor) -> dict[str, Tensor]:
+        value_loss, delta = self.critic_loss(batch, noise)
         return {
-            "value_loss": value_loss * model.value_scale.square(),
-            "td_error": delta.abs().mean() * model.value_scale,
-            "grad_norm": descend(value_loss, (self.critic, dials.alpha)),
+            "value_loss": value_loss * self.model.value_scale.square(),
+            "td_error": delta.abs().mean() * self.model.value_scale,
+            "grad_norm": descend(value_loss, (self.critic_optimizer, self.dials.alpha)),
         }
 
     def policy_step(self, batch: Transitions[Tensor]) -> dict[str, Tensor]:
-        model, dials, seen = self.model, self.dials, self.model.see(batch.obs)
-        policy_loss = -model.critic.forward(seen, model.greedy(seen)).mean()
-        descend(policy_loss, (self.actor, dials.beta))
-        self.target.theta.follow(model.theta, dials.tau)
-        self.target.w.follow(model.w, dials.tau)
-        return {"policy_loss": policy_loss * model.value_scale}
+        policy_loss = self.actor_loss(batch)
+        descend(policy_loss, (self.actor_optimizer, self.dials.beta))
+        polyak_update(self.target, self.model, self.dials.tau)
+        return {"policy_loss": policy_loss * self.model.value_scale}
 
     def learn(self, batch: Transitions[np.ndarray], steps: int) -> None:
         self.update_critics(batch, self.setup.rng.standard_normal(batch.action.shape, np.float32))

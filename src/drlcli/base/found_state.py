@@ -177,14 +177,14 @@ def _restore_attributes(thing: object, state: State, path: str) -> None:
 
 def _restored(live: Any, state: Any, path: str) -> Any:
     if isinstance(state, np.ndarray):
-        fits = isinstance(live, np.ndarray | Tensor) and live.shape == state.shape
+        fits = isinstance(live, np.ndarray) and live.shape == state.shape
         return restore_state(live, state) if fits else state.copy()
     if not isinstance(state, dict):
         return state
     if "$scalar" in state:
         return state["$scalar"][()]
     if "$tensor" in state:
-        if isinstance(live, Tensor) and live.shape == state["$tensor"].shape:
+        if isinstance(live, Tensor | np.ndarray) and live.shape == state["$tensor"].shape:
             return restore_state(live, state["$tensor"])
         device = state["device"] if torch.cuda.is_available() else "cpu"
         return torch.tensor(state["$tensor"], dtype=getattr(torch, state["dtype"]), device=device)

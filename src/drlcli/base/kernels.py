@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+from llvmlite import ir
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 from drlcli.base.cache import cache_dir
 from drlcli.base.errors import say
@@ -81,6 +83,15 @@ def allocating_kernel[Function: Callable[..., object]](function: Function) -> Fu
     return _compile(function)
 
 
-def vector_kernel[Function: Callable[..., object]](function: Function) -> Function:
-    """A kernel whose sums may be reordered, so that they vectorise. NaN still propagates."""
-    return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+@intrinsic
+def _call_native(context: Any, address: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 2)
+        return builder.call(builder.inttoptr(values[0], function.as_pointer()), values[1:])
+
+    return numba.int64(numba.int64, numba.int64, numba.int64), emit
+
+
+call_native = cast(Callable[[int, int, int], int], _call_native)
+"""For kernels: calls the function of two 64-bit integers at an address. Passing it in as a ctypes
+object would take longer than a short rollout."""

@@ -71,15 +71,25 @@ def evaluate(path: Path, chosen: Options, changes: Sequence[str] = ()) -> tuple[
             draw_offscreen()
         task = stack.enter_context(closing(Task(EnvFactory(settings.env))))
         task.require_room_for(1)
-        policy = Policy(saved, own_network(settings.net.module, None))
+        policy = Policy(
+            saved, own_network(settings.net.module, None), user_code.load(settings.algo.target)
+        )
         require_same_spaces(policy.model.spaces, task.spaces, settings.env.id)
         task.adopt(policy.model.spaces)
-        model = policy.model.ready_to_train("cpu", "fp32")
+        model = policy.model
         sampled = policy.samples(DETERMINISTIC[chosen.actions])
         seed, longest = derive(chosen.seed, "drl eval"), np.array([saved["longest_episode"]])
 
         def play(task: Task, episodes: int, cap: int | None) -> Score:
-            evaluator = Evaluator(task, model, Runtime(), seed, episodes, cap, longest)
+            evaluator = Evaluator(
+                task,
+                model,
+                Runtime(compile=settings.compile is not False),
+                seed,
+                episodes,
+                cap,
+                longest,
+            )
             stack.callback(evaluator.close)
             return evaluator(episodes, seed, sampled=sampled)
 

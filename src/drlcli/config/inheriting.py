@@ -29,7 +29,7 @@ class Inheritance:
         size = board_size(str(group(tree, "env").get("id")))
         if size and "go" in self._saved:
             values = self._of_player(size)
-        elif not size and "design" in self._saved:
+        elif not size and "builder" in self._saved:
             values = self._of_policy(tree, keys, trusted)
         else:
             return tree
@@ -43,7 +43,7 @@ class Inheritance:
         return {"net.hidden": [width] * blocks, "algo.liberty_planes": liberties} | komi
 
     def _of_policy(self, tree: Tree, given: set[str], trusted: bool) -> dict[str, Any]:
-        net, spaces, design = (self._saved[part] for part in ("net", "spaces", "design"))
+        net, spaces, builder = (self._saved[part] for part in ("net", "spaces", "builder"))
         if "net.module" not in given:
             net = net | {"module": stored.network_of(self._path, net, trusted)}
         elif _name(net["module"]) != _name(group(tree, "net").get("module")):
@@ -51,11 +51,7 @@ class Inheritance:
         values = flattened(net, "net.")
         values |= {"env.frame_stack": spaces["frames"], "env.drop": spaces["drop"]}
         values |= {"env.pictures": spaces["pictures"]} if "pictures" in spaces else {}
-        if design["policy"] == "greedy":
-            values["algo.dueling"] = design["dueling"]
-            if design["dueling"]:
-                values["algo.stream_layers"] = design.get("stream_layers", 0)
-        return values
+        return values | flattened(builder.get("options", {}), "algo.")
 
 
 def _name(module: Any) -> str:

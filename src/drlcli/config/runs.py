@@ -66,7 +66,7 @@ def resume_run(folder: Path, words: Sequence[str], extras: Extras, code: Code | 
                 if not (changes if is_last else checked_changes(settings, folder, None)):
                     # A tracker that failed then gets what it lacks.
                     with tracking(settings.log.to, held, settings.env.import_path):
-                        return lifecycle.finished(held.path, extras)
+                        return lifecycle.finished(held.path, settings, extras)
                 _refuse_idle_changes(changes, settings, result["steps"])
             _say_changes(changes)
             if (project := settings.env.import_path) != str(moving.project_of(read_config(folder))):

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from drlcli.algos.setup import AlgoSettings
+from drlcli.algos.settings import AlgoSettings
 from drlcli.base import user_code, yaml_text
 from drlcli.base.errors import UserError
 from drlcli.base.fields import Settings

@@ -117,16 +117,27 @@ def settings_to_score(path: Path, typed: Sequence[Override]) -> RunSettings:
 
 def network_of(path: Path, net: dict[str, Any], trusted: bool) -> str | None:
     """The module that a policy's `net` settings name, ready to be loaded."""
-    folder, tree = run_folder.run_of(path), {"net": net}
+    return _code_of(path, "net", "module", net, trusted)
+
+
+def algorithm_of(path: Path, builder: dict[str, Any], trusted: bool) -> str | None:
+    """The class that builds a policy's model, if that is not a built-in one."""
+    if "algo" not in builder:
+        return None
+    return _code_of(path, "algo", "_target_", builder["algo"], trusted)
+
+
+def _code_of(path: Path, part: str, key: str, saved: dict[str, Any], trusted: bool) -> str | None:
+    folder, tree = run_folder.run_of(path), {part: saved}
     if named_code(tree) and (folder / run_folder.CONFIG).is_file():
         written = run_folder.read_config(folder)
         tree["env"] = {"import_path": str(moving.project_of(written))}
-        module = group(written, "net").get("module")
-        if moving.is_same_elsewhere("net.module", net["module"], module):  # since it was saved
-            tree["net"] = net | {"module": module}
+        today = group(written, part).get(key)
+        if moving.is_same_elsewhere(f"{part}.{key}", saved[key], today):  # since it was saved
+            tree[part] = saved | {key: today}
     tree = vetted(tree, folder, (), trusted).tree
     search_project(tree)
-    found: str | None = tree["net"]["module"]
+    found: str | None = tree[part][key]
     return found
 
 

@@ -1,11 +1,12 @@
 """Turning on-policy steps into advantages and value targets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from drlcli.base import ranks
-from drlcli.experience.collector import Steps
+from drlcli.experience.steps import Steps, as_rows
 from drlcli.maths.returns import discounted_sums, standardized, td_residuals
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.inference import Inference
@@ -13,57 +14,63 @@ from drlcli.nets.metrics import Metrics
 from drlcli.nets.model import Model
 
 
-class Judged[Array](NamedTuple):
+class OnPolicyBatch[Array](NamedTuple):
     """Steps as rows, each with how much better than expected it turned out."""
 
     obs: Array
     action: Array
-    old_outputs: Array
     advantage: Array
     value_target: Array
+    extras: Any
+    """What `act` added, by name."""
+
+    @classmethod
+    def of(
+        cls, steps: Steps, advantage: np.ndarray, value_target: np.ndarray
+    ) -> OnPolicyBatch[np.ndarray]:
+        obs, action, extras = map(as_rows, (steps.obs, steps.action, steps.extras))
+        return OnPolicyBatch(obs, action, advantage, value_target, extras)
 
 
-def with_standard_advantages(batch: Judged[np.ndarray]) -> Judged[np.ndarray]:
+def with_standard_advantages(batch: OnPolicyBatch[np.ndarray]) -> OnPolicyBatch[np.ndarray]:
     """Standardised over the whole rollout, which may lie with several ranks."""
     return batch._replace(advantage=ranks.own_part(standardized(ranks.joined(batch.advantage))))
 
 
 class Advantages:
-    """Generalised advantage estimation. λ = 1 gives the return so far as it was seen, less V."""
+    """Generalised advantage estimation. λ = 1 gives the return so far as it was seen, less V.
+
+    V(s) is the extra "value" that the model gave as it acted.
+    """
+
+    saved = ()
 
     def __init__(
         self, model: Model, gamma: float, gae_lambda: float, metrics: Metrics, runtime: Runtime
     ) -> None:
-        self._critic = Inference(model, model.critic, 1024, runtime.without_builds())
-        self._gamma, self._lambda, self._metrics = gamma, gae_lambda, metrics
-        self._scale = model.value_scale  # the TD error is logged in the environment's rewards
+        self._model, self._runtime, self._metrics = model, runtime, metrics
+        self._gamma, self._lambda = gamma, gae_lambda
+        self._critic: Inference | None = None
 
-    def __call__(self, steps: Steps) -> Judged[np.ndarray]:
-        obs, action, outputs = map(as_rows, (steps.obs, steps.action, steps.outputs))
-        self._critic.refresh()
-        value = self._value(obs).reshape(steps.reward.shape)
+    def __call__(self, steps: Steps) -> OnPolicyBatch[np.ndarray]:
+        value = steps.extras["value"]
+        self._critic = self._critic or Inference(self._value, self._runtime, value.shape[1])
         # V(s′) is the next row's V(s), except where no such row follows.
         next_value, cut = np.empty_like(value), steps.truncated.copy()
         next_value[:-1], cut[-1] = value[1:], True
-        next_value[cut] = self._value(steps.next_obs[cut])
+        next_value[cut] = self._critic(steps.next_obs[cut], steps.extras["next_carry"][cut])
 
         residual = td_residuals(steps.reward, steps.terminated, value, next_value, self._gamma)
-        ended = steps.terminated | steps.truncated
-        advantage = discounted_sums(residual, ended, self._gamma * self._lambda).ravel()
+        advantage = discounted_sums(residual, steps.ended, self._gamma * self._lambda).ravel()
         target = advantage + value.ravel()
-        self._metrics.note(td_error=self._scale.item() * np.abs(residual).sum() / residual.size)
+        unit = self._model.value_scale.item()  # the TD error is logged in the environment's rewards
+        self._metrics.note(td_error=unit * np.abs(residual).sum() / residual.size)
         if spread := _variance(target):
             self._metrics.note(explained_variance=1 - _variance(advantage) / spread)
-        return Judged(obs, action, outputs, advantage, target)
+        return OnPolicyBatch.of(steps, advantage, target)
 
-    def _value(self, rows: np.ndarray) -> np.ndarray:
-        values = np.empty((len(rows), 1), np.float32)
-        self._critic(rows, values)
-        return values[:, 0]
-
-
-def as_rows(column: np.ndarray) -> np.ndarray:
-    return column.reshape(-1, *column.shape[2:])
+    def _value(self, rows: Tensor, carry: Tensor) -> Tensor:
+        return self._model.value(self._model.preprocess(rows), carry)
 
 
 def _variance(values: np.ndarray) -> float:

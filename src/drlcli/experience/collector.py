@@ -1,40 +1,25 @@
 """Letting an actor act in environments, and writing down what happens."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from drlcli.base.errors import NotFinite, diverged
-from drlcli.base.kernels import kernel
+from drlcli.base.kernels import call_native, kernel
 from drlcli.base.memory import require_memory
 from drlcli.envs.batch import Envs, Step
 from drlcli.envs.classic import ClassicEnvs, World, step_all
 from drlcli.experience.rewards import Rewards
-from drlcli.nets.actor import Actor
-from drlcli.nets.choosing import Chooser, choose
-from drlcli.nets.inference import Perceptron, forward
+from drlcli.experience.steps import WAITED, Steps
+from drlcli.nets.actor import Actor, ActorArrays, prepare
 from drlcli.nets.normalizer import Normalizer
 
-WAITED = -1
 _NO_QUOTA = 2**62
+_NOT_FINITE, _FAILED = -1, -2
 
 
-class Steps(NamedTuple):
-    """Transitions, indexed [time, environment]."""
-
-    obs: np.ndarray
-    outputs: np.ndarray
-    """The acting network's outputs, from which the policy that acted can be rebuilt."""
-    action: np.ndarray
-    reward: np.ndarray
-    next_obs: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    age: np.ndarray
-    """The step's index in its episode, or `WAITED` where the environment took no step."""
-
-
-class Ledger(NamedTuple):
+class EpisodeStats(NamedTuple):
     """For each environment, the episode under way; and totals over the finished ones."""
 
     quota: np.ndarray
@@ -54,51 +39,75 @@ def _copy_rows(source: np.ndarray, into: np.ndarray) -> None:
 
 
 @kernel
-def _write_down(step: Step, steps: Steps, t: int, ledger: Ledger, obs: np.ndarray) -> bool:
-    """Returns whether any environment has episodes left."""
+def _take_outputs(outputs: np.ndarray, action: np.ndarray, extras: np.ndarray) -> bool:
+    """Returns whether they are all finite."""
+    width, finite = action.shape[1], True
+    for env in range(len(outputs)):
+        for i in range(outputs.shape[1]):
+            finite &= math.isfinite(outputs[env, i])
+            if i < width:
+                action[env, i] = outputs[env, i]
+            else:
+                extras[env, i - width] = outputs[env, i]
+    return finite
+
+
+@kernel
+def _write_down(
+    step: Step, obs: np.ndarray, actor: ActorArrays, steps: Steps, t: int, stats: EpisodeStats
+) -> bool:
+    """Also prepares the next step, if there is one. Returns whether there is."""
+    _copy_rows(actor.obs, steps.obs[t])
     _copy_rows(step.next_obs, steps.next_obs[t])
-    if t + 1 < len(steps.obs):
-        _copy_rows(obs, steps.obs[t + 1])
-    going = False
+    going, carried = False, actor.carry.shape[1]
     for env in range(len(step.reward)):
         moved = step.moved[env]
-        steps.age[t, env] = ledger.length[env] if moved else WAITED
+        steps.age[t, env] = stats.length[env] if moved else WAITED
         steps.reward[t, env] = step.reward[env] if moved else 0.0
         steps.terminated[t, env] = moved and step.terminated[env]
         steps.truncated[t, env] = moved and step.truncated[env]
-        ledger.totals[0] += moved
-        ledger.score[env] += steps.reward[t, env]
-        ledger.length[env] += moved
-        if steps.terminated[t, env] or steps.truncated[t, env]:
-            ledger.totals[1] += 1
-            ledger.totals[2] += ledger.score[env]
-            ledger.totals[3] += ledger.length[env]
-            ledger.longest[0] = max(ledger.longest[0], ledger.length[env])
-            ledger.score[env], ledger.length[env] = 0.0, 0
-            ledger.quota[env] -= 1
-        going |= ledger.quota[env] > 0
+        ended = steps.terminated[t, env] or steps.truncated[t, env]
+        for i in range(carried if moved else 0):
+            actor.carry[env, i] = 0 if ended else steps.extras[t, env, carried + i]
+        stats.totals[0] += moved
+        stats.score[env] += steps.reward[t, env]
+        stats.length[env] += moved
+        if ended:
+            stats.totals[1] += 1
+            stats.totals[2] += stats.score[env]
+            stats.totals[3] += stats.length[env]
+            stats.longest[0] = max(stats.longest[0], stats.length[env])
+            stats.score[env], stats.length[env] = 0.0, 0
+            stats.quota[env] -= 1
+        going |= stats.quota[env] > 0
+    going &= t + 1 < len(steps.obs)
+    if going:
+        prepare(actor, obs)
     return going
 
 
 @kernel
 def _roll_out(
-    net: Perceptron,
-    chooser: Chooser,
-    explore: float,
+    play: int,
+    tape: int,
     world: World,
     step: Step,
+    actor: ActorArrays,
     steps: Steps,
-    ledger: Ledger,
+    stats: EpisodeStats,
 ) -> int:
-    """`Collector._roll_out`, for when it need never return to Python."""
-    for t in range(len(steps.obs)):
-        forward(net, world.obs, steps.outputs[t])
-        if not choose(chooser, explore, world.obs, steps.outputs[t], steps.action[t]):
-            return -1
-        step_all(world, steps.action[t], ledger.quota, step)
-        if not _write_down(step, steps, t, ledger, world.obs):
+    """`Collector._roll_out`, for when neither the model nor the environment needs Python."""
+    prepare(actor, world.obs)
+    t = 0
+    while True:
+        if call_native(play, tape, 1):
+            return _FAILED
+        if not _take_outputs(actor.outputs, steps.action[t], steps.extras[t]):
+            return _NOT_FINITE
+        step_all(world, steps.action[t], stats.quota, step)
+        if not _write_down(step, world.obs, actor, steps, t, stats):
             return t + 1
-    return len(steps.obs)
+        t += 1
 
 
 class Collector:
@@ -117,7 +126,8 @@ class Collector:
         self.score, self.length = np.zeros(self.count), np.zeros(self.count, np.int64)
         self.totals = np.zeros(4)
         longest = np.zeros(1, np.int64)
-        self._ledger = Ledger(self.quota, self.score, self.length, self.totals, longest)
+        self._stats = EpisodeStats(self.quota, self.score, self.length, self.totals, longest)
+        self._last: tuple[Steps, Steps] | None = None
 
     @property
     def steps(self) -> int:
@@ -125,37 +135,40 @@ class Collector:
 
     def allocate(self, length: int, remedy: str = "env.num_envs") -> Steps:
         layout, size = self.envs.spaces.observations, (length, self.count)
-        row_bytes = 4 * (layout.width * layout.dtype.itemsize + self.actor.output_width) + 64
+        row_bytes = 4 * (layout.width * layout.dtype.itemsize + self.actor.record.itemsize) + 64
         require_memory(length * self.count * row_bytes, "The rollout", remedy)
         return Steps(
             obs=np.zeros((*size, layout.width), layout.dtype),
-            outputs=np.zeros((*size, self.actor.output_width), np.float32),
             action=np.zeros((*size, self.envs.spaces.actions.width), np.float32),
             reward=np.zeros(size),
             next_obs=np.zeros((*size, layout.width), layout.dtype),
             terminated=np.zeros(size, bool),
             truncated=np.zeros(size, bool),
             age=np.zeros(size, np.int64),
+            extras=np.zeros(size, self.actor.record),
         )
 
     def collect(self, steps: Steps, explore: float) -> Steps:
         """Fills `steps`. Returns it, cut short if every environment's quota ran out."""
         envs, actor = self.envs, self.actor
         envs.start()
-        actor.refresh()
-        steps.obs[0] = envs.obs
-        if isinstance(envs, ClassicEnvs) and (net := actor.inference.perceptron) is not None:
-            rest = envs.world, envs.outcome, steps, self._ledger
-            taken = _roll_out(net, actor.chooser, explore, *rest)
+        actor.arrays.explore[0] = explore
+        if not self._last or self._last[0] is not steps:
+            self._last = steps, steps.for_kernels()
+        if isinstance(envs, ClassicEnvs) and (tape := actor.compiled.tape()):
+            rest = envs.world, envs.outcome, actor.arrays, self._last[1], self._stats
+            taken = _roll_out(tape.player, tape.address, *rest)
         else:
-            taken = self._roll_out(steps, explore)
-        if taken < 0:
+            taken = self._roll_out(self._last[1])
+        if taken == _FAILED:
+            actor()  # which raises it
+        if taken == _NOT_FINITE:
             raise diverged("The network's output")
         if taken < len(steps.obs):
-            steps = Steps(*(column[:taken] for column in steps))
+            steps = steps.head(taken)
         if self.normalizer and self.normalizer.enabled:
             waited = steps.age[-1].min() == WAITED
-            self.normalizer.observe(steps.obs[steps.age != WAITED] if waited else steps.obs)
+            self.normalizer.observe(steps.obs[steps.valid] if waited else steps.obs)
         if self.rewards:
             self.rewards.transform(steps.reward, steps.age)
         return steps
@@ -170,22 +183,24 @@ class Collector:
 
     def keep_longest_in(self, longest: np.ndarray) -> None:
         """`longest` holds one number, which is kept at the length of the longest episode."""
-        self._ledger = self._ledger._replace(longest=longest)
+        self._stats = self._stats._replace(longest=longest)
 
     def forget_episodes_under_way(self) -> None:
-        self.score[:] = self.length[:] = 0
+        self.score[:] = self.length[:] = self.actor.carry[:] = 0
 
-    def _roll_out(self, steps: Steps, explore: float) -> int:
-        """Returns how many rows of `steps` were filled, or −1 if the network gave a NaN."""
-        envs, act = self.envs, self.actor.act
-        for t, (outputs, action) in enumerate(zip(steps.outputs, steps.action, strict=True)):
-            if not act(envs.obs, explore, outputs, action):
-                return -1
+    def _roll_out(self, steps: Steps) -> int:
+        """Returns how many rows of `steps` were filled, or `_NOT_FINITE`."""
+        envs, act, arrays = self.envs, self.actor, self.actor.arrays
+        prepare(arrays, envs.obs)
+        for t, (action, extras) in enumerate(zip(steps.action, steps.extras, strict=True)):
+            act()
+            if not _take_outputs(arrays.outputs, action, extras):
+                return _NOT_FINITE
             try:
                 step = envs.step(action, self.quota)
             except NotFinite as error:
                 error.step = self.steps + self.count
                 raise
-            if not _write_down(step, steps, t, self._ledger, envs.obs):
-                return t + 1
-        return len(steps.obs)
+            if not _write_down(step, envs.obs, arrays, steps, t, self._stats):
+                break
+        return t + 1

@@ -10,14 +10,15 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from drlcli.algos.setup import AlgoSettings, Tools
+from drlcli.algos.algorithm import Tools
+from drlcli.algos.settings import AlgoSettings
 from drlcli.base.fields import Count, Fraction, NonNegative, Number
 from drlcli.go.games import Examples
 from drlcli.go.network import NetEvaluator, Network, Networks
 from drlcli.go.selfplay import GameTerms
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import masked
-from drlcli.nets.optimizer import Weights, descend
+from drlcli.nets.optimizer import descend
 
 One = Annotated[Number, Field(ge=1, le=1)]
 
@@ -88,7 +89,7 @@ class Trainer:
         self._beta, self._alpha, self._value_coef = beta, alpha, value_coef
         named = list(network.named_parameters())
         self.body, self.head = (
-            setup.optimizer(Weights(w for name, w in named if name.startswith("value") == in_head))
+            setup.optimizer(w for name, w in named if name.startswith("value") == in_head)
             for in_head in (False, True)
         )
         self._update = setup.update(self.step)

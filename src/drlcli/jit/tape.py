@@ -7,6 +7,7 @@ import ctypes
 import functools
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -122,6 +123,7 @@ class Tape:
         end = _HEADER_WORDS + _ROW_WORDS * len(parts)
         self._words = np.zeros(end + sum(len(part.operands) for part, _ in parts), np.int64)
         self.address, self.play = self._words.ctypes.data, _player(processor)
+        self.player = ctypes.cast(cast(Any, self.play), ctypes.c_void_p).value or 0
         words = [0, self._word(_HEADER_WORDS), self._word(end), *_openmp()]
         slots: defaultdict[Buffer, list[tuple[int, int]]] = defaultdict(list)
         kernels = processor.addresses(part.kernel for part, _ in parts)

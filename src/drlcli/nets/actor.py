@@ -1,49 +1,163 @@
 """A model, set up to act in a batch of environments."""
 
-import numpy as np
+import math
+from typing import NamedTuple
 
-from drlcli.base.seeds import streams
-from drlcli.nets.choosing import KINDS, Chooser, choose, redraw
+import numpy as np
+import torch
+from torch import Tensor
+
+from drlcli.base.errors import UserError
+from drlcli.base.kernels import kernel
+from drlcli.base.seeds import streams, uniform
+from drlcli.jit.compiled import Compiled
+from drlcli.nets.columns import record_of
 from drlcli.nets.compiling import Runtime
-from drlcli.nets.inference import Inference
 from drlcli.nets.mirror import Mirror
-from drlcli.nets.model import Model
+from drlcli.nets.model import Model, Noise
+
+AT_RANDOM = math.inf
+"""The `explore` with which every action is uniformly random, as in a warm-up."""
+
+
+class ActorArrays(NamedTuple):
+    """What acting reads and writes, with a row for each environment."""
+
+    obs: np.ndarray
+    carry: np.ndarray
+    noise: np.ndarray
+    """Gumbel for each logit, normal for each continuous dimension, then a uniform number."""
+    explore: np.ndarray
+    outputs: np.ndarray
+    """The action, and then the extras, which begin with the carry and the next carry."""
+    logits: int
+    hold: float
+    """The mean number of steps for which a draw of noise is kept."""
+    streams: np.ndarray
+
+
+@kernel
+def _draw_noise(arrays: ActorArrays, env: int) -> None:
+    for i in range(arrays.noise.shape[1] - 1):
+        exponential = -math.log(uniform(arrays.streams, env) + 2.0**-54)
+        if i < arrays.logits:
+            arrays.noise[env, i] = -math.log(exponential + 1e-300)
+        else:  # Box and Muller
+            angle = 2 * math.pi * uniform(arrays.streams, env)
+            arrays.noise[env, i] = math.sqrt(2 * exponential) * math.cos(angle)
+    arrays.noise[env, -1] = uniform(arrays.streams, env)
+
+
+@kernel
+def prepare(arrays: ActorArrays, obs: np.ndarray) -> None:
+    """Sets the inputs of the next step."""
+    for env in range(len(obs)):
+        for i in range(obs.shape[1]):
+            arrays.obs[env, i] = obs[env, i]
+        if arrays.explore[0] and (
+            arrays.hold <= 1 or uniform(arrays.streams, env) * arrays.hold < 1
+        ):
+            _draw_noise(arrays, env)
 
 
 class Actor:
-    saved = ("streams", "noise")
+    """After `prepare`, calling it fills `arrays.outputs`."""
+
+    saved = ("streams", "noise", "carry")
 
     def __init__(
-        self, model: Model, envs: int, seed: int, hold: float, runtime: Runtime, first: int = 0
+        self,
+        model: Model,
+        runtime: Runtime,
+        envs: int,
+        seed: int = 0,
+        hold: float = 1.0,
+        first: int = 0,
+        keeps_extras: bool = True,
     ) -> None:
+        """`first` is the index of its first environment among those of all ranks."""
+        self._model, self._keeps_extras, self._first = model, keeps_extras, first
         layout, actions = model.spaces.observations, model.spaces.actions
-        self.inference = Inference(model, model.acting, envs, runtime)
-        self._log_std = Mirror(model.log_std)
-        self.output_width = self.inference.width + len(model.log_std)
-        self.streams = streams(seed, first + envs)[first:]
-        self.noise = np.zeros((envs, actions.logits + actions.continuous + 1))
-        frame_floats = layout.frame_width * layout.dtype.itemsize // 4
-        mask_at = (layout.frames - 1) * frame_floats + layout.mask_start if layout.mask_size else -1
-        self.chooser = Chooser(
-            KINDS[model.design.policy],
-            actions.choices,
-            mask_at,
-            self._log_std.array,
+
+        def mirror(width: int, dtype: type[np.generic] | np.dtype = np.float32) -> Mirror:
+            return Mirror(torch.from_numpy(np.zeros((envs, width), dtype)).to(runtime.device))
+
+        self._obs, self._carry = mirror(layout.width, layout.dtype), mirror(model.carry_size)
+        self._noise = mirror(actions.logits + actions.continuous + 1, np.float64)
+        self._explore = Mirror(torch.zeros(1, device=runtime.device))
+        with torch.random.fork_rng(devices=[]):
+            self.record = record_of(self._act()[1])
+        """The names and shapes of the extras."""
+        self._outputs = mirror(actions.width + self.record.itemsize // 4)
+        self._inputs = self._obs, self._carry, self._noise, self._explore
+        self.carry, self.noise = self._carry.array, self._noise.array
+        self.streams = np.zeros(envs, np.uint64)
+        self.arrays = ActorArrays(
+            self._obs.array,
+            self.carry,
+            self.noise,
+            self._explore.array,
+            self._outputs.array,
+            actions.logits,
             float(hold),
             self.streams,
-            self.noise,
         )
-        for env in range(envs * (hold > 1)):
-            redraw(self.chooser, env)
+        self.compiled = Compiled(self._step, runtime.device, "policy", eager=not runtime.compile)
+        self._is_remote = runtime.device != "cpu"
+        self.reset(seed)
 
-    def refresh(self) -> None:
-        """Call after the weights change."""
-        self.inference.refresh()
-        self._log_std.pull()
+    def reset(self, seed: int) -> None:
+        self.streams[:] = streams(seed, self._first + len(self.streams))[self._first :]
+        self.carry[:] = 0
+        if self.arrays.hold > 1:
+            for env in range(len(self.streams)):
+                _draw_noise(self.arrays, env)
 
-    def act(
-        self, obs: np.ndarray, explore: float, outputs: np.ndarray, actions: np.ndarray
-    ) -> bool:
-        """Fills `outputs` and `actions`; False if the network's outputs are not finite."""
-        self.inference(obs, outputs)
-        return choose(self.chooser, explore, obs.view(np.float32), outputs, actions)
+    def __call__(self) -> None:
+        if not self._is_remote:
+            self.compiled()
+            return
+        for each in self._inputs:
+            each.push()
+        self.compiled()
+        self._outputs.pull()
+
+    def _step(self) -> None:
+        action, extras = self._act()
+        columns = (each.reshape(len(action), -1) for each in extras.values() if each.numel())
+        self._outputs.tensor.copy_(torch.cat([action, *columns], 1))
+
+    @torch.no_grad()
+    def _act(self) -> tuple[Tensor, dict[str, Tensor]]:
+        model, carry, explore = self._model, self._carry.tensor, self._explore.tensor[0]
+        actions, at_random = model.spaces.actions, explore == AT_RANDOM
+        gumbel, normal, coin = self._noise.tensor.float().split(
+            [actions.logits, actions.continuous, 1], 1
+        )
+        noise = Noise(gumbel, normal, coin, scale=torch.where(at_random, 0.0, explore))
+        obs = model.preprocess(self._obs.tensor)
+        action, next_carry, extras = _checked(model.act(obs, carry, noise), model, len(carry))
+        action = torch.where(at_random, model.random_action(obs, noise), action)
+        return action, {"carry": carry, "next_carry": next_carry} | (
+            extras if self._keeps_extras else {}
+        )
+
+
+def _checked(acted: object, model: Model, rows: int) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    name = f"{type(model).__name__}.act"
+    match acted:
+        case Tensor() as action, Tensor() as carry, dict() as extras:
+            pass
+        case _:
+            raise UserError(f"{name} must return the action, the carry and a dict of extras.")
+    widths = {"action": (action, model.spaces.actions.width), "carry": (carry, model.carry_size)}
+    for what, (tensor, width) in widths.items():
+        if tensor.shape != (rows, width):
+            raise UserError(
+                f"{name} gave the {what} in shape {list(tensor.shape)}, not {[rows, width]}. It "
+                "needs a row for each environment; a carry's width is the model's carry_size."
+            )
+    for key, tensor in extras.items():
+        if not isinstance(tensor, Tensor) or tensor.shape[:1] != (rows,):
+            raise UserError(f"{name}'s extra {key!r} must be a tensor, with a row for each step.")
+    return action, carry, extras

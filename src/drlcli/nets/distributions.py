@@ -16,15 +16,24 @@ def masked(values: Tensor, legal: Tensor | None) -> Tensor:
     return values if legal is None else values.masked_fill(~legal, ILLEGAL)
 
 
+def best_of(scores: Tensor) -> Tensor:
+    """A column with the index of each row's highest score, or NaN if that is not finite."""
+    return scores.argmax(1, keepdim=True) + 0 * scores.amax(1, keepdim=True)
+
+
+def one_hot(action: Tensor, choices: Sequence[int]) -> Tensor:
+    """Action rows as a critic reads them: choices one-hot, continuous values as they are."""
+    indices = (torch.arange(size, device=action.device) for size in choices)
+    hot = [(action[:, i, None] == each).float() for i, each in enumerate(indices)]
+    return torch.cat([*hot, action[:, len(choices) :]], 1)
+
+
 class Categorical:
     """One choice. Its action is a column that holds an index."""
 
     def __init__(self, logits: Tensor) -> None:
-        self.log_probs = logits.log_softmax(1)
+        self.logits, self.log_probs = logits, logits.log_softmax(1)
         self.width, self.noise_width = 1, logits.shape[1]
-
-    def one_hot(self, action: Tensor) -> Tensor:
-        return (action == torch.arange(self.noise_width, device=action.device)).float()
 
     def log_prob(self, action: Tensor) -> Tensor:
         return self.log_probs.gather(1, action.long()).squeeze(1)
@@ -36,16 +45,13 @@ class Categorical:
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(1)
 
     def sample(self, gumbel: Tensor) -> Tensor:
-        return (self.log_probs + gumbel).argmax(1, keepdim=True).float()
+        return best_of(self.logits + gumbel)
 
 
 class Gaussian:
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
         self.width = self.noise_width = mean.shape[1]
-
-    def one_hot(self, action: Tensor) -> Tensor:
-        return action
 
     def log_prob(self, action: Tensor) -> Tensor:
         distance = (action - self.mean) * (-self.log_std).exp()
@@ -88,10 +94,9 @@ class Joint:
 
     @property
     def probs(self) -> Tensor:
-        """π(a|s) for each action, where the action is a single choice."""
-        (choice,) = self.factors
-        assert isinstance(choice, Categorical)
-        return choice.log_probs.exp()
+        """π(a|s) for each value of each choice."""
+        choices = (factor for factor in self.factors if isinstance(factor, Categorical))
+        return torch.cat([choice.log_probs.exp() for choice in choices], 1)
 
     def log_prob(self, action: Tensor) -> Tensor:
         return _total([factor.log_prob(part) for factor, part in self._with(action)])
@@ -108,10 +113,6 @@ class Joint:
         """`noise` is Gumbel for each logit, then standard normal. Zero noise gives the mode."""
         parts = _split(noise, [factor.noise_width for factor in self.factors])
         return torch.cat([f.sample(part) for f, part in zip(self.factors, parts, strict=True)], 1)
-
-    def one_hot(self, action: Tensor) -> Tensor:
-        """The action as a critic reads it: choices one-hot, continuous values as they are."""
-        return torch.cat([factor.one_hot(part) for factor, part in self._with(action)], 1)
 
     def _with(self, action: Tensor) -> list[tuple[Categorical | Gaussian, Tensor]]:
         parts = _split(action, [factor.width for factor in self.factors])

@@ -16,7 +16,7 @@ CLIP = 10.0
 """Standard deviations at which a normalised observation is cut."""
 
 
-class Seen(NamedTuple):
+class Obs(NamedTuple):
     """A batch of observations as a network takes them."""
 
     vector: Tensor
@@ -26,7 +26,7 @@ class Seen(NamedTuple):
     legal: Tensor | None
 
 
-class Reader(nn.Module):
+class Preprocessor(nn.Module):
     """Unpacks rows and normalises them. It has no weights, so a model's networks share it."""
 
     shift: Tensor
@@ -38,16 +38,16 @@ class Reader(nn.Module):
         self.register_buffer("shift", torch.zeros(layout.features))
         self.register_buffer("scale", torch.ones(layout.features))
 
-    def forward(self, rows: Tensor) -> Seen:
+    def forward(self, rows: Tensor) -> Obs:
         layout = self.layout
         frames = rows.unflatten(1, (layout.frames, layout.frame_width))
         if rows.dtype == torch.float32:
-            return self.see(frames, frames)
+            return self.unpack(frames, frames)
         floats = frames[..., : 4 * layout.floats]
         floats = floats.contiguous().view(torch.float32) if layout.floats else floats.float()
-        return self.see(floats, frames[..., 4 * layout.floats :])
+        return self.unpack(floats, frames[..., 4 * layout.floats :])
 
-    def see(self, floats: Tensor, picture_bytes: Tensor) -> Seen:
+    def unpack(self, floats: Tensor, picture_bytes: Tensor) -> Obs:
         layout = self.layout
         vector = floats if layout.features == layout.floats else floats[..., : layout.features]
         if self.normalize:
@@ -57,7 +57,7 @@ class Reader(nn.Module):
             for part in layout.pictures
         ]
         legal = floats[:, -1, layout.mask_start :] > 0 if layout.mask_size else None
-        return Seen(vector, pictures, legal)
+        return Obs(vector, pictures, legal)
 
 
 def _picture(part: Part, source: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ def _picture_shape(part: Part, frames: int) -> tuple[int, int, int]:
     return frames * before * after, height, width
 
 
-class Body(nn.Module):
+class Encoder(nn.Module):
     """The vector as it is, joined by a CNN's features for each picture."""
 
     def __init__(self, layout: Observations) -> None:
@@ -84,15 +84,15 @@ class Body(nn.Module):
         self.cnns = nn.ModuleList(cnns)
         self.features = layout.frames * layout.features + sum(cnn.features for cnn in cnns)
 
-    def forward(self, seen: Seen) -> Tensor:
-        vector = seen.vector.flatten(1)
-        if not seen.pictures:
+    def forward(self, obs: Obs) -> Tensor:
+        vector = obs.vector.flatten(1)
+        if not obs.pictures:
             return vector
-        features = [cnn(picture) for cnn, picture in zip(self.cnns, seen.pictures, strict=True)]
+        features = [cnn(picture) for cnn, picture in zip(self.cnns, obs.pictures, strict=True)]
         return torch.cat([vector, *features] if vector.shape[1] else features, dim=1)
 
 
-class OwnBody(nn.Module):
+class OwnEncoder(nn.Module):
     """A user's module. It gets each part in its own shape: a tensor, or a dict if nested."""
 
     def __init__(
@@ -105,7 +105,7 @@ class OwnBody(nn.Module):
                 "Pass its class, or a function of the observation's shape."
             )
         self._layout = layout
-        blank = Seen(
+        blank = Obs(
             torch.zeros(2, layout.frames, layout.features),
             [torch.zeros(2, *_picture_shape(part, layout.frames)) for part in layout.pictures],
             None,
@@ -122,16 +122,16 @@ class OwnBody(nn.Module):
             raise UserError("net.module's forward() must return one tensor: [batch, features].")
         self.features = features.shape[1]
 
-    def forward(self, seen: Seen) -> Tensor:
-        parts = self._parts(seen)
+    def forward(self, obs: Obs) -> Tensor:
+        parts = self._parts(obs)
         features: Tensor = self.module(parts.get("", parts))
         return features
 
-    def _parts(self, seen: Seen) -> dict[str, Tensor]:
+    def _parts(self, obs: Obs) -> dict[str, Tensor]:
         layout = self._layout
-        parts = dict(zip((part.name for part in layout.pictures), seen.pictures, strict=True))
+        parts = dict(zip((part.name for part in layout.pictures), obs.pictures, strict=True))
         for part in layout.parts[: len(layout.parts) - len(parts)]:
-            values = seen.vector[..., part.columns]
+            values = obs.vector[..., part.columns]
             if part.kind != "choices":
                 values = values.unflatten(2, part.space.shape or (1,))
             parts[part.name] = values if layout.frames > 1 else values[:, 0]

@@ -1,4 +1,4 @@
-"""The built-in networks."""
+"""The built-in layers."""
 
 import math
 from collections.abc import Sequence
@@ -11,10 +11,12 @@ WIDE = 256 * 128
 """The number of weights from which a layer gains by bf16 and by threads."""
 LARGE_PICTURE = 36
 """The shortest side that the three strided convolutions fit."""
+_ROWS_WORTH_A_CAST = 32
+"""With fewer, casting a layer's weights to bf16 takes longer than multiplying by them."""
 
 
 class Dense(nn.Module):
-    """x·W + b. W is stored [inputs, outputs], the order in which the inference kernel reads it."""
+    """x·W + b. W is stored [inputs, outputs], so a product reads it in order."""
 
     def __init__(self, inputs: int, outputs: int, orthogonal_gain: float | None) -> None:
         super().__init__()
@@ -25,33 +27,29 @@ class Dense(nn.Module):
                 nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5)
         else:
             nn.init.orthogonal_(self.weight, orthogonal_gain)
+        self.low_precision = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.low_precision and len(x) >= _ROWS_WORTH_A_CAST:
+            return (x.bfloat16() @ self.weight.bfloat16()).float() + self.bias
+        return torch.addmm(self.bias, x, self.weight)
 
 
 class MLP(nn.Module):
     def __init__(self, sizes: Sequence[int], activation: str, output_gain: float | None) -> None:
         """With an `output_gain` the weights start orthogonal, as policy gradients prefer."""
         super().__init__()
-        self.sizes, self.activation = list(sizes), activation
+        self.sizes, self.activation = tuple(sizes), ACTIVATIONS[activation]
         gains = [output_gain and math.sqrt(2)] * (len(sizes) - 2) + [output_gain]
-        layers = [Dense(sizes[i], sizes[i + 1], gain) for i, gain in enumerate(gains)]
-        self.layers = nn.ModuleList(layers)
-        # Looking up a module's attribute costs as much as a small layer's arithmetic.
-        self.weights_and_biases = [(layer.weight, layer.bias) for layer in layers]
-        self.low_precision = False
+        self.layers = nn.ModuleList(
+            Dense(sizes[i], sizes[i + 1], gain) for i, gain in enumerate(gains)
+        )
 
-    def forward(self, x: Tensor, start: int = 0) -> Tensor:
-        """`x` is the input of layer `start`."""
-        weight, bias = self.weights_and_biases[-1]
-        return torch.addmm(bias, self.hidden(x, start, -1), weight)
-
-    def hidden(self, x: Tensor, start: int, stop: int) -> Tensor:
-        """Through that slice of the hidden layers."""
-        activation = ACTIVATIONS[self.activation]
-        for weight, bias in self.weights_and_biases[start:stop]:
-            if self.low_precision and weight.numel() >= WIDE:
-                x = activation((x.bfloat16() @ weight.bfloat16()).float() + bias)
-            else:
-                x = activation(torch.addmm(bias, x, weight))
+    def forward(self, x: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
+        """Through that slice of the layers. The last layer has no activation."""
+        layers = tuple(self.layers)
+        for layer in layers[start:stop]:
+            x = layer(x) if layer is layers[-1] else self.activation(layer(x))
         return x
 
 
@@ -75,8 +73,21 @@ class CNN(nn.Module):
         with torch.autocast(x.device.type, torch.bfloat16, self.low_precision, cache_enabled=False):
             for convolution in self.convolutions:
                 x = convolution(x).relu()
-            x = self.linear(x.permute(0, 2, 3, 1).flatten(1))  # channels lie last in memory
-        return x.float().relu()
+            x = x.permute(0, 2, 3, 1).flatten(1)  # channels lie last in memory
+            if self.low_precision and len(x) >= _ROWS_WORTH_A_CAST:
+                return self.linear(x).float().relu()
+        return self.linear(x.float()).relu()
+
+
+def use_bf16(model: nn.Module) -> None:
+    """In its convolutions and its wide hidden layers."""
+    for module in model.modules():
+        if isinstance(module, CNN):
+            module.low_precision = True
+        elif isinstance(module, MLP):
+            for layer in module.layers[:-1]:
+                if isinstance(layer, Dense):
+                    layer.low_precision = layer.weight.numel() >= WIDE
 
 
 def _orthogonal(layer: nn.Module) -> nn.Module:

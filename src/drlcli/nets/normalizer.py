@@ -5,7 +5,7 @@ import numpy as np
 from drlcli.base import ranks
 from drlcli.base.kernels import kernel
 from drlcli.maths.moments import absorb
-from drlcli.nets.encoder import Reader
+from drlcli.nets.encoder import Preprocessor
 from drlcli.nets.mirror import Mirror
 
 _FLOAT32_STEP, _LEAST_VARIANCE = 2.0**-23, 1e-60
@@ -23,15 +23,15 @@ def _standardize(
 
 
 class Normalizer:
-    """Keeps a reader's shift and scale at the mean and deviation of all that it has observed."""
+    """Keeps a preprocessor's shift and scale at the mean and deviation of all observations."""
 
     saved = ("count", "mean", "variance")
 
-    def __init__(self, reader: Reader) -> None:
-        self._layout, self.enabled = reader.layout, reader.normalize
-        self._shift, self._scale = Mirror(reader.shift), Mirror(reader.scale)
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        self._layout, self.enabled = preprocessor.layout, preprocessor.normalize
+        self._shift, self._scale = Mirror(preprocessor.shift), Mirror(preprocessor.scale)
         self.count = np.zeros(1)
-        self.mean, self.variance = np.zeros((2, reader.layout.numbers))
+        self.mean, self.variance = np.zeros((2, preprocessor.layout.numbers))
         self.variance += 1  # until the first row, which replaces it
 
     def observe(self, rows: np.ndarray) -> None:
@@ -42,7 +42,7 @@ class Normalizer:
         self.publish()
 
     def publish(self) -> None:
-        """Tells the reader the current statistics."""
+        """Tells the preprocessor the current statistics."""
         _standardize(self.mean, self.variance, self._shift.array, self._scale.array)
         self._shift.push()
         self._scale.push()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from drlcli.base import ranks
 
@@ -28,10 +28,6 @@ class Weights:
         pieces = self.flat.split([parameter.numel() for parameter in self.parameters])
         for parameter, piece in zip(self.parameters, pieces, strict=True):
             parameter.data = piece.view_as(parameter)
-
-    def follow(self, leader: Weights, tau: Tensor | float = 1.0) -> None:
-        """w ← (1 − τ)w + τ·leader."""
-        self.flat.lerp_(leader.flat, tau)
 
 
 class Optimizer:
@@ -107,3 +103,10 @@ def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
         for optimizer, step_size in steps
     ]
     return functools.reduce(torch.hypot, norms)
+
+
+@torch.no_grad()
+def polyak_update(target: nn.Module, learned: nn.Module, tau: Tensor | float = 1.0) -> None:
+    """w′ ← (1 − τ)w′ + τw."""
+    for old, new in zip(target.parameters(), learned.parameters(), strict=True):
+        old.lerp_(new, tau)

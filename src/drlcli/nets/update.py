@@ -10,6 +10,7 @@ from torch import Tensor
 from drlcli.base.errors import say
 from drlcli.base.state import State, export_state, restore_state
 from drlcli.jit.compiled import Compiled
+from drlcli.nets.columns import named, packed, unpacked
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.mirror import Mirror
 
@@ -21,7 +22,8 @@ _MOST_SHAPES = 32
 class _Plan(NamedTuple):
     """The step for one shape of batch, and the tensors that it reads."""
 
-    inputs: list[Mirror]
+    inputs: list[tuple[int, Mirror, np.ndarray]]
+    """For each array that is not empty: its place among the arguments, and where it goes."""
     run: Compiled
 
 
@@ -29,7 +31,7 @@ class Update:
     """`step(batch, *extras)` takes tensors, changes the weights, and returns scalar metrics.
 
     Calling an `Update` with arrays runs it; the metrics are summed on the device until they are
-    drained, so nothing waits for a GPU.
+    drained, so nothing waits for a GPU. A field of the batch that holds records arrives as a dict.
     """
 
     def __init__(self, step: StepFunction, runtime: Runtime) -> None:
@@ -49,7 +51,7 @@ class Update:
             arrays, steps = (*batch, *extras), 1
         else:
             arrays, steps = (*batch, *extras, minibatches), len(minibatches)
-        shape = len(arrays[0]), arrays[-1].shape
+        shape = tuple([array.shape for array in arrays])
         if shape not in self._plans:
             if len(self._plans) == _MOST_SHAPES:
                 say("The update runs eagerly, which is slower, because its batches vary in size.")
@@ -58,8 +60,8 @@ class Update:
                 self._plans.clear()
             self._plans[shape] = self._plan(type(batch), arrays, minibatches is not None)
         inputs, run = self._plans[shape]
-        for mirror, array in zip(inputs, arrays, strict=True):
-            mirror.array[...] = array
+        for index, mirror, into in inputs:
+            into[...] = arrays[index]
             mirror.push()
         run(steps)
         self.names = run.result
@@ -88,8 +90,10 @@ class Update:
 
     def _plan(self, batch_type: Any, arrays: tuple[np.ndarray, ...], indexed: bool) -> _Plan:
         device = self._runtime.device
-        tensors = [torch.from_numpy(np.ascontiguousarray(array)) for array in arrays]
-        tensors = [each.to(device, _computed_as(each.dtype), copy=True) for each in tensors]
+        records = [each.dtype if each.dtype.names is not None else None for each in arrays]
+        numbers = (packed(each) if each.dtype.names is not None else each for each in arrays)
+        tensors = [torch.tensor(np.ascontiguousarray(each)) for each in numbers]
+        tensors = [each.to(device, _computed_as(each.dtype)) for each in tensors]
         fields = len(batch_type._fields)
         turn = torch.zeros(1, dtype=torch.int64, device=device)
 
@@ -100,14 +104,23 @@ class Update:
                 rows = minibatches.index_select(0, turn)[0]
                 turn.add_(1).remainder_(len(minibatches))
                 columns = [column.index_select(0, rows) for column in columns]
-            metrics = self._step(batch_type(*columns), *extras)
+            named_columns = (
+                column if record is None else unpacked(column, record)
+                for column, record in zip(columns, records, strict=False)
+            )
+            metrics = self._step(batch_type(*named_columns), *extras)
             with torch.no_grad():
                 self.sums[: len(metrics)].add_(torch.stack(list(metrics.values())))
             return list(metrics)
 
-        return _Plan(
-            [Mirror(each) for each in tensors], Compiled(step, device, eager=self._is_eager())
-        )
+        inputs = [
+            (index, mirror, mirror.array if record is None else named(mirror.array, record))
+            for index, (mirror, record) in enumerate(
+                zip(map(Mirror, tensors), records, strict=True)
+            )
+            if mirror.array.size
+        ]
+        return _Plan(inputs, Compiled(step, device, eager=self._is_eager()))
 
 
 def _computed_as(dtype: torch.dtype) -> torch.dtype:

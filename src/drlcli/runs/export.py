@@ -18,9 +18,7 @@ from drlcli.envs.actions import ActionPart
 from drlcli.envs.batch import MASK_KEY
 from drlcli.envs.observations import Part
 from drlcli.envs.parts import dotted
-from drlcli.nets.encoder import Seen
-from drlcli.nets.model import Model
-from drlcli.nets.sampling import sample
+from drlcli.nets.model import Model, Noise
 
 _OPSET = 18
 
@@ -40,17 +38,17 @@ def export_onnx(model: Model, path: Path, sampled: bool) -> list[str]:
                     _Deployed(model, sampled).eval(),
                     (list(examples.values()),),
                     input_names=list(examples),
-                    output_names=[dotted(("action", *p.path)) for p in model.spaces.actions.parts],
+                    output_names=_output_names(model),
                     dynamic_shapes=([{0: "batch"}] * len(examples),),
                     opset_version=_OPSET,
                     verbose=False,
                 )
         except torch.onnx.OnnxExporterError as error:
-            if not model.net.module:
+            if not model.net.module and type(model).__module__.startswith("drlcli."):
                 raise
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise UserError(
-                f"torch cannot export your network: {cause.rstrip('.')}. Its forward() must use "
+                f"torch cannot export your network: {cause.rstrip('.')}. It must use "
                 "only torch operations, and must not branch on the values of a tensor."
             ) from None
         _forget_sources(program.model)
@@ -89,21 +87,27 @@ class _Deployed(nn.Module):
             columns = _columns(part, value.float())
             (picture_bytes if part.kind == "byte_picture" else floats).append(columns)
         absent = [columns[..., :0]]
-        seen = self.model.reader.see(
+        obs = self.model.preprocessor.unpack(
             torch.cat(floats or absent, 2), torch.cat(picture_bytes or absent, 2)
         )
         if layout.mask_size:
-            choices = inputs[-1].split(self.model.choices, 1)
-            seen = seen._replace(legal=torch.cat([c | ~c.any(1, True) for c in choices], 1))
-        rows = self._sample(seen) if self.sampled else self.model.greedy(seen)
-        return [_decoded(part, rows) for part in actions.parts]
+            choices = inputs[len(layout.parts)].split(self.model.choices, 1)
+            obs = obs._replace(legal=torch.cat([c | ~c.any(1, True) for c in choices], 1))
+        batch = obs.vector.shape[0]
+        carry = inputs[-1] if self.model.carry_size else torch.zeros(batch, 0)
+        rows, carry, _ = self.model.act(obs, carry, self._noise(batch))
+        decoded = [_decoded(part, rows.float()) for part in actions.parts]
+        return [*decoded, carry] if self.model.carry_size else decoded
 
-    def _sample(self, seen: Seen) -> Tensor:
-        actions, batch = self.model.spaces.actions, seen.vector.shape[0]
-        width = actions.logits + actions.continuous
-        gumbel = -(-torch.rand(batch, width).clamp(1e-10, 1 - 1e-7).log()).log()
-        normal = torch.randn(batch, width)
-        return sample(self.model, seen, gumbel[:, : actions.logits], normal[:, actions.logits :])
+    def _noise(self, batch: int) -> Noise:
+        actions = self.model.spaces.actions
+        width = actions.logits + actions.continuous + 1  # ONNX draws nothing of width 0
+        uniform = gumbel = normal = torch.zeros(batch, width)
+        if self.sampled:
+            uniform, normal = torch.rand(batch, width), torch.randn(batch, width)
+            gumbel = -(-uniform.clamp(1e-10, 1 - 1e-7).log()).log()
+        draws = gumbel[:, : actions.logits], normal[:, actions.logits : -1], uniform[:, -1:]
+        return Noise(*draws, torch.tensor(float(self.sampled)))
 
 
 def _columns(part: Part, values: Tensor) -> Tensor:
@@ -132,7 +136,14 @@ def _example_inputs(model: Model) -> dict[str, Tensor]:
     }
     if layout.mask_size:
         examples[MASK_KEY] = np.ones((2, layout.mask_size), bool)
+    if model.carry_size:
+        examples["carry"] = np.zeros((2, model.carry_size), np.float32)
     return {name: torch.from_numpy(example) for name, example in examples.items()}
+
+
+def _output_names(model: Model) -> list[str]:
+    actions = [dotted(("action", *part.path)) for part in model.spaces.actions.parts]
+    return [*actions, "next_carry"] if model.carry_size else actions
 
 
 @contextmanager

@@ -1,42 +1,36 @@
 """A saved policy: the model with its spaces and normalisers, and no need of an environment."""
 
-import copy
-import dataclasses
-import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from drlcli.base.errors import UserError
-from drlcli.base.state import export_state, restore_state
+from drlcli.base.state import export_state
 from drlcli.envs.batch import MASK_KEY, Frame, Spaces
 from drlcli.envs.observations import Observations
 from drlcli.envs.parts import leaves, nest, pick
-from drlcli.nets.encoder import Seen
-from drlcli.nets.model import Design, Model
-from drlcli.nets.sampling import can_sample, sample
-from drlcli.nets.settings import NetSettings
+from drlcli.nets.encoder import Obs
+from drlcli.nets.model import Model, Noise
+from drlcli.nets.networks import NetBuilder
 from drlcli.runs import archive
 from drlcli.runs.export import export_onnx
-from drlcli.runs.folder import POLICY, flattened, policy_file
+from drlcli.runs.folder import POLICY, policy_file
+from drlcli.runs.models import model_of
 
-type NetBuilder = Callable[..., nn.Module]
 DETERMINISTIC = {"auto": None, "greedy": True, "sampled": False}
 """For each value of `actions=`."""
 
 
-def as_policy(model: Model, statistics: dict[str, Any]) -> dict[str, Any]:
+def as_policy(model: Model, builder: dict[str, Any], statistics: dict[str, Any]) -> dict[str, Any]:
     """What a policy file holds. Only `init=` needs `statistics`, the normalisers' sums."""
     described = {
         "spaces": model.spaces.to_json(),
         "net": model.net.model_dump(mode="json"),
-        "design": dataclasses.asdict(model.design),
+        "builder": builder,
     }
     return described | {"model": export_state(model), "statistics": statistics}
 
@@ -46,51 +40,9 @@ def read_policy(run: Path) -> dict[str, Any]:
     saved = archive.load(path)
     if "go" in saved:
         raise UserError(f"{run} is a Go player. Use it with `drl play`, `drl gtp` or `drl match`.")
-    if "design" not in saved:
+    if "builder" not in saved:
         raise UserError(f"{path} is a checkpoint. Give the run's folder, or its {POLICY}.")
     return saved
-
-
-def model_of(saved: dict[str, Any], net: NetBuilder | None) -> Model:
-    settings = NetSettings(**saved["net"])
-    if settings.module and net is None:
-        raise UserError(
-            f"This policy has a network of your own ({settings.module}), and loading runs no code "
-            "by itself. Pass the class: drlcli.load(run, net=MyNet)."
-        )
-    with torch.random.fork_rng(devices=[]):
-        spaces, design = Spaces.from_json(saved["spaces"]), Design(**saved["design"])
-        model = Model(spaces, settings, design, net if settings.module else None)
-    load_weights(model, saved["model"], "Give the network that it was trained with.")
-    return model
-
-
-def load_weights(model: nn.Module, weights: dict[str, np.ndarray], remedy: str) -> None:
-    ours = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
-    theirs = {name: array.shape for name, array in weights.items()}
-    for name in ours | theirs:
-        if ours.get(name) != theirs.get(name):
-            raise UserError(
-                f"The saved weights do not fit this network: {name} is "
-                f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. {remedy}"
-            )
-    restore_state(model, weights)
-
-
-def fingerprint_of(weights: dict[str, Any]) -> str:
-    checksum = 0
-    for _, array in sorted(flattened(weights).items()):
-        checksum = zlib.crc32(array.tobytes(), checksum)
-    return f"{checksum:08x}"
-
-
-@contextmanager
-def weights_kept(model: nn.Module) -> Iterator[None]:
-    weights = copy.deepcopy(export_state(model))
-    try:
-        yield
-    finally:
-        restore_state(model, weights)
 
 
 def require_same_spaces(trained: Spaces, offered: Spaces, where: str) -> None:
@@ -107,8 +59,8 @@ def require_same_spaces(trained: Spaces, offered: Spaces, where: str) -> None:
 class Policy:
     """What `drlcli.load` returns."""
 
-    def __init__(self, saved: dict[str, Any], net: NetBuilder | None) -> None:
-        self.model = model = model_of(saved, net)
+    def __init__(self, saved: dict[str, Any], net: NetBuilder | None, algo: Any = None) -> None:
+        self.model = model = model_of(saved, net, algo)
         self.observation_space = model.spaces.observations.space
         self.action_space = model.spaces.actions.space
         self.sampled: bool = saved["sampled"]
@@ -116,13 +68,15 @@ class Policy:
         self.rng = np.random.default_rng(0)
         """Sampled actions draw from it. It is seeded, so a script repeats; replace it to vary."""
         self._recent: np.ndarray | None = None
+        self._carry = torch.zeros(1, model.carry_size)
 
     def reset(self) -> None:
-        """Call when an episode starts, if the policy was trained with `env.frame_stack`."""
+        """Call when an episode starts, if the policy has a memory or `env.frame_stack`."""
         self._recent = None
+        self._carry = torch.zeros_like(self._carry)
 
     def samples(self, deterministic: bool | None) -> bool:
-        if deterministic is False and not can_sample(self.model):
+        if deterministic is False and not self.model.stochastic:
             raise UserError("This policy has no distribution to sample from: it is always greedy.")
         return self.sampled if deterministic is None else not deterministic
 
@@ -134,22 +88,28 @@ class Policy:
         """
         mask, actions = self._mask(obs, mask, required=True), self.model.spaces.actions
         self._recent = self._frames(obs, mask, again=False)
-        seen = self._see(self._recent, mask)
-        if not self.samples(deterministic):
-            return actions.decode(self.model.greedy(seen).numpy())[0]
-        gumbel = torch.from_numpy(self.rng.gumbel(size=(1, actions.logits)))
-        normal = torch.from_numpy(self.rng.standard_normal((1, actions.continuous)))
-        return actions.decode(sample(self.model, seen, gumbel.float(), normal.float()).numpy())[0]
+        batch = self._preprocess(self._recent, mask)
+        action, self._carry, _ = self.model.act(batch, self._carry, self._noise(deterministic))
+        return actions.decode(action.numpy())[0]
 
     @torch.no_grad()
     def value(self, obs: Any, mask: Any = None) -> float:
         """V(s), or max Q(s,·), in the environment's own rewards."""
-        mask = self._mask(obs, mask, required=self.model.design.critic != "state")
-        return self.model.value(self._see(self._frames(obs, mask, again=True), mask)).item()
+        mask = self._mask(obs, mask, required=self.model.critics.kind != "state")
+        batch = self._preprocess(self._frames(obs, mask, again=True), mask)
+        return (self.model.value(batch, self._carry) * self.model.value_scale).item()
 
     def export(self, path: str | PathLike[str], deterministic: bool | None = None) -> None:
         """Write it as an ONNX file, as `drl export` does."""
         export_onnx(self.model, Path(path), self.samples(deterministic))
+
+    def _noise(self, deterministic: bool | None) -> Noise:
+        actions, rng = self.model.spaces.actions, self.rng
+        shapes = (1, actions.logits), (1, actions.continuous), (1, 1)
+        if not self.samples(deterministic):
+            return Noise(*map(torch.zeros, (*shapes, ())))
+        draws = rng.gumbel(size=shapes[0]), rng.standard_normal(shapes[1]), rng.random(shapes[2]), 1
+        return Noise(*(torch.tensor(each, dtype=torch.float32) for each in draws))
 
     def _mask(self, obs: Any, mask: Any, required: bool) -> Any:
         spaces = self.model.spaces
@@ -178,12 +138,12 @@ class Policy:
         frames[:-1] = frames[-1] if self._recent is None else self._recent[1:]
         return frames
 
-    def _see(self, frames: np.ndarray, mask: Any) -> Seen:
-        spaces = self.model.spaces
-        seen = self.model.see(torch.from_numpy(frames.reshape(1, -1)))
+    def _preprocess(self, frames: np.ndarray, mask: Any) -> Obs:
+        obs = self.model.preprocess(torch.from_numpy(frames.reshape(1, -1)))
         if mask is None:
-            return seen
-        return seen._replace(legal=torch.from_numpy(spaces.actions.encode_mask(mask))[None])
+            return obs
+        legal = self.model.spaces.actions.encode_mask(mask)
+        return obs._replace(legal=torch.from_numpy(legal)[None])
 
 
 def _unstacked(layout: Observations, obs: Any) -> list[Any]:

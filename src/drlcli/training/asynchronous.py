@@ -1,4 +1,4 @@
-"""A3C's driver: worker processes that learn on shared weights, without waiting for each other.
+"""The driver of an asynchronous algorithm: worker processes that learn on shared weights.
 
 A worker copies the shared weights, takes a rollout and one ordinary step, and adds the change that
 the step made to the shared weights. Optimiser and normaliser statistics lie in shared memory
@@ -16,11 +16,11 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from drlcli.algos.catalogue import FOR_ONE_PROCESS
 from drlcli.base.errors import NotFinite, UserError
 from drlcli.base.processes import Worker, close_all
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
-from drlcli.nets.optimizer import Optimizer
 from drlcli.training.learner import Agent, Learner, Recipe
 from drlcli.training.reports import MeanMetrics, Report
 
@@ -29,8 +29,7 @@ _SHIFT_SECONDS = 0.1
 
 
 def _statistics(agent: Agent) -> list[tuple[Any, str]]:
-    optimizers = [each for each in vars(agent.algorithm).values() if isinstance(each, Optimizer)]
-    owners: list[Any] = [*optimizers, agent.normalizer]
+    owners: list[Any] = [*agent.setup.optimizers, agent.normalizer]
     return [(owner, name) for owner in owners for name in owner.saved] + [
         (agent.rewards, "moments"),
         (agent, "longest_episode"),
@@ -38,11 +37,10 @@ def _statistics(agent: Agent) -> list[tuple[Any, str]]:
 
 
 def _arrays(agent: Agent) -> list[np.ndarray]:
-    """What the workers share: θ, w, then the statistics."""
+    """What the workers share: each optimiser's weights, then the statistics."""
+    weights = [optimizer.weights.flat for optimizer in agent.setup.optimizers]
     statistics = [getattr(owner, name) for owner, name in _statistics(agent)]
-    return [
-        export_state(each) for each in (agent.model.theta.flat, agent.model.w.flat, *statistics)
-    ]
+    return [export_state(each) for each in (*weights, *statistics)]
 
 
 def _mapped(folder: str, count: int) -> list[np.ndarray]:
@@ -54,10 +52,10 @@ class _AsynchronousLearner:
         torch.set_num_threads(1)
         self._learner = Learner(recipe, seed, alone=True)
         self._agent = agent = self._learner.agent
-        own = _arrays(agent)
+        own, count = _arrays(agent), len(agent.setup.optimizers)
         shared = _mapped(folder, len(own))
-        self._weights = list(zip(own[:2], shared[:2], strict=True))
-        for (owner, name), array in zip(_statistics(agent), shared[2:], strict=True):
+        self._weights = list(zip(own[:count], shared[:count], strict=True))
+        for (owner, name), array in zip(_statistics(agent), shared[count:], strict=True):
             is_tensor = isinstance(getattr(owner, name), torch.Tensor)
             setattr(owner, name, torch.from_numpy(array) if is_tensor else array)
         self._learner.collector.keep_longest_in(agent.longest_episode)
@@ -85,7 +83,10 @@ class Asynchronous:
 
     def __init__(self, recipe: Recipe, workers: int) -> None:
         if recipe.settings.device != "cpu":
-            raise UserError("A3C's workers share weights in main memory. Use device=cpu, or a2c.")
+            raise UserError(
+                f"{recipe.settings.algo.name}'s workers share weights in main memory. "
+                f"Use device=cpu, or {FOR_ONE_PROCESS}."
+            )
         self.agent, self.steps = Agent(recipe, recipe.settings.seed), 0
         self._recipe, self._count = recipe, workers
         self._workers: list[Worker] = []
@@ -113,7 +114,7 @@ class Asynchronous:
     def restore_state(self, state: dict[str, Any]) -> None:
         restore_state(self.agent, state["agent"])
         self.steps = state["steps"]
-        self.agent.interrupted = "A3C's workers do not save theirs"
+        self.agent.interrupted = f"{self._recipe.settings.algo.name}'s workers do not save theirs"
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
@@ -123,14 +124,16 @@ class Asynchronous:
     def _start(self) -> list[Worker]:
         arrays = _arrays(self.agent)
         # The files go once every worker has mapped them, so a kill leaves nothing behind.
-        with tempfile.TemporaryDirectory(prefix="drl-a3c-") as folder:
+        with tempfile.TemporaryDirectory(prefix="drl-shared-") as folder:
             for index, array in enumerate(arrays):
                 np.save(Path(folder, f"{index}.npy"), array)
             self._shared = _mapped(folder, len(arrays))
             for index in range(self._count):
                 seed = derive(self._recipe.settings.seed, "worker", index, self.steps)
                 build = functools.partial(_AsynchronousLearner, self._recipe, seed, folder)
-                self._workers.append(Worker(f"A3C's worker {index}", build))
+                self._workers.append(
+                    Worker(f"{self._recipe.settings.algo.name}'s worker {index}", build)
+                )
                 self._workers[-1].send("ready")
             for worker in self._workers:
                 worker.receive()

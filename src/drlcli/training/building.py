@@ -7,15 +7,16 @@ from typing import Any
 
 import torch
 
-from drlcli.algos.setup import AsynchronousSettings
+from drlcli.algos.settings import AsynchronousSettings
 from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, restore_state
 from drlcli.envs.building import EnvFactory
 from drlcli.envs.task import Task
 from drlcli.go.settings import board_size
+from drlcli.nets.networks import NetBuilder
+from drlcli.runs.models import load_weights
 from drlcli.runs.naming import PYTHON_NET
-from drlcli.runs.policy import NetBuilder, load_weights
 from drlcli.training import distributed, runtime
 from drlcli.training.driver import Driver
 from drlcli.training.learner import Learner, Recipe

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from drlcli.algos.catalogue import FOR_TORCHRUN
 from drlcli.base import ranks, signals
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
@@ -24,7 +25,7 @@ def shared_out(settings: RunSettings) -> RunSettings:
     """The settings for several ranks, if they can be."""
     algo, envs = settings.algo, settings.env.num_envs
     if not algo.distributes:
-        raise UserError(f"{algo.name} runs in one process. With torchrun, use ppo, ppo_kl or a2c.")
+        raise UserError(f"{algo.name} runs in one process. With torchrun, use {FOR_TORCHRUN}.")
     if settings.device not in ("cpu", "auto"):
         raise UserError("The ranks of a distributed run use CPUs. Set device=cpu.")
     if envs % ranks.count:

@@ -13,13 +13,12 @@ from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Envs
 from drlcli.envs.gymnasium_envs import GymnasiumEnvs
 from drlcli.envs.task import Task
-from drlcli.experience.collector import Collector, Steps
+from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import quotas
 from drlcli.maths.returns import running_returns
 from drlcli.nets.actor import Actor
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Model
-from drlcli.nets.sampling import can_sample
 
 _MOST_COPIES = 16
 _LEAST_CAP, _PATIENCE = 10_000, 10
@@ -79,7 +78,8 @@ class Evaluator:
     ) -> None:
         """`longest` holds the length of training's longest episode."""
         self._task, self._model, self._seed = task, model, seed
-        self._runtime = runtime.without_builds()
+        self._runtime = runtime
+        self._actor: Actor | None = None
         self._given_cap, self._trainings_longest = cap, longest
         self._most_episodes = most_episodes
         # Copies that each began a data set from its start would score only that start.
@@ -87,7 +87,7 @@ class Evaluator:
         most = min(most_episodes, task.factory.settings.num_envs, _MOST_COPIES)
         self._count = max(most, 1) if repeats else 1
         self.is_cheap = task.compiled
-        self.can_sample = can_sample(model)
+        self.can_sample = model.stochastic
         self.interrupted = ""
         self._envs: Envs | None = None
         self._lender: Collector | None = None
@@ -105,8 +105,12 @@ class Evaluator:
         on_progress: Callable[[], None] = lambda: None,
         sampled: bool = False,
     ) -> Score:
-        envs = self._opened(episodes, seed)
-        actor = Actor(self._model, len(envs.obs), seed, 1.0, self._runtime)
+        envs = self._opened(seed)
+        count = len(envs.obs)
+        actor = self._actor = self._actor or Actor(
+            self._model, self._runtime, count, keeps_extras=False
+        )
+        actor.reset(seed)
         with (
             torch.random.fork_rng(devices=[]),  # a user's network may draw from it
             envs.lent() if isinstance(envs, GymnasiumEnvs) else nullcontext(),
@@ -146,12 +150,12 @@ class Evaluator:
         if self._envs:
             self._envs.close()
 
-    def _opened(self, episodes: int, seed: int) -> Envs:
+    def _opened(self, seed: int) -> Envs:
         task = self._task
         if self._lender:
             return self._lender.envs
         if task.compiled:
-            return task.open(min(episodes, self._count), seed)
+            return task.open(self._count, seed)
         if not self._envs:
             spec = task.factory.spec
             steps = self._most_episodes * ((spec and spec.max_episode_steps) or _LEAST_CAP)
@@ -174,7 +178,7 @@ class Evaluator:
         while collector.quota.any():
             limit = self.cap * (1 if score_at_cap is None else _PATIENCE)
             rows = limit - collector.length.item() if capped else None
-            steps = collector.collect(Steps(*(column[:rows] for column in buffer)), float(sampled))
+            steps = collector.collect(buffer.head(rows), float(sampled))
             totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
             returns.append(ended := totals[steps.terminated | steps.truncated])
             if len(ended):

@@ -18,7 +18,7 @@ from drlcli.go.network import Networks
 from drlcli.go.selfplay import GameTerms, first_players_results
 from drlcli.go.settings import Komi, Size, board_size
 from drlcli.runs.go_players import read_go_player
-from drlcli.runs.policy import fingerprint_of, weights_kept
+from drlcli.runs.models import fingerprint_of, weights_kept
 from drlcli.training.evaluation import Score
 from drlcli.training.runtime import runtime_of
 from drlcli.training.settings import RunSettings

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from drlcli.algos.setup import Algorithm, Setup
+from drlcli.algos.algorithm import Algorithm, Setup
 from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError
+from drlcli.base.found_state import FoundState
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
@@ -18,21 +19,19 @@ from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rewards import Rewards
 from drlcli.nets.actor import Actor
-from drlcli.nets.model import Design, Model
+from drlcli.nets.model import Model
+from drlcli.nets.networks import NetBuilder, NetSpec
 from drlcli.nets.normalizer import Normalizer
 from drlcli.nets.settings import NetSettings
+from drlcli.runs.models import Builder, fingerprint_of, load_weights, weights_kept
 from drlcli.runs.policy import (
-    NetBuilder,
     as_policy,
-    fingerprint_of,
-    load_weights,
     read_policy,
     require_same_spaces,
-    weights_kept,
 )
 from drlcli.training.evaluation import Evaluator
 from drlcli.training.reports import Report
-from drlcli.training.runtime import runtime_of, threads
+from drlcli.training.runtime import acting_threads, runtime_of, threads
 from drlcli.training.settings import RunSettings
 
 _LEAST_INHERITED_COUNT = 1_000
@@ -55,10 +54,19 @@ def _require_fit(start: dict[str, Any], spaces: Spaces, net: NetSettings) -> Non
             raise UserError(f"init= names a run that was trained with {setting}. Keep that.")
 
 
+def _model_of(algorithm: Algorithm) -> Model:
+    if not isinstance(model := getattr(algorithm, "model", None), Model):
+        raise UserError(
+            f"{type(algorithm).__name__} has no model. Set self.model = setup.model(MyModel), "
+            "where MyModel derives from drlcli.nets.model.Model."
+        )
+    return model
+
+
 class Agent:
     """An algorithm, and all that it has learned. It needs no environment to be open."""
 
-    saved: tuple[str, ...] = ("model", "algorithm", "rng", "normalizer", "rewards")
+    saved: tuple[str, ...] = ("model", "attributes", "rng", "normalizer", "rewards")
     saved += ("origin", "longest_episode", "evaluation")
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
@@ -66,20 +74,27 @@ class Agent:
         algo, runtime = settings.algo, runtime_of(settings)
         start = read_policy(Path(settings.init)) if settings.init else None
 
-        def build_model(design: Design) -> Model:
-            torch.manual_seed(derive(settings.seed, "weights"))
-            with threads(1):  # orthogonal initialisation depends on the number of threads
-                model = Model(spaces, settings.net, design, recipe.net)
+        builder = Builder()
+
+        def on_model(model: Model, options: dict[str, Any]) -> None:
+            builder.note(model, options)
             if start:
                 _require_fit(start, spaces, settings.net)
                 remedy = "init= needs the same net.* settings and kind of algorithm."
                 load_weights(model, start["model"], remedy)
-            return model.ready_to_train(runtime.device, runtime.precision)
 
-        self.setup = Setup(algo, runtime, derive(seed, "learning"), spaces.actions, build_model)
-        self.algorithm: Algorithm = user_code.load(algo.target)(algo, self.setup)
-        self.model, self.rng = self.algorithm.model, self.setup.rng
-        self.normalizer = Normalizer(self.model.reader)
+        spec = NetSpec(spaces, settings.net, recipe.net)
+        self.setup = setup = Setup(algo, runtime, derive(seed, "learning"), spec, on_model)
+        torch.manual_seed(derive(settings.seed, "weights"))
+        with threads(1):  # orthogonal initialisation depends on the number of threads
+            self.algorithm: Algorithm = user_code.load(algo.target)(algo, setup)
+        self.model, self.rng = _model_of(self.algorithm), setup.rng
+        self._builder = builder.described(self.model, algo)
+        model_parts = *self.model.modules(), *self.model.parameters(), *self.model.buffers()
+        apart = setup, *vars(setup).values(), *setup.metrics.updates, spaces, *model_parts
+        apart += (spaces.actions, spaces.observations)
+        self.attributes = FoundState(self.algorithm, apart, follows_settings=True)
+        self.normalizer = Normalizer(self.model.preprocessor)
         self.rewards = Rewards(
             algo.rewards, self.model, algo.gamma, settings.env.num_envs // ranks.count
         )
@@ -109,7 +124,9 @@ class Agent:
 
     def as_policy(self) -> dict[str, Any]:
         statistics = {"observations": export_state(self.normalizer)}
-        return as_policy(self.model, statistics) | {"longest_episode": self.longest_episode.item()}
+        return as_policy(self.model, self._builder, statistics) | {
+            "longest_episode": self.longest_episode.item()
+        }
 
     @contextmanager
     def acting_as(self, policy: dict[str, Any]) -> Iterator[None]:
@@ -129,9 +146,9 @@ class Learner:
         self.agent = agent = Agent(recipe, seed)
         count, hold = settings.env.num_envs // ranks.count, settings.algo.noise_hold
         first = count * ranks.index
-        actor = Actor(agent.model, count, derive(seed, "acting"), hold, agent.setup.runtime, first)
+        actor = Actor(agent.model, agent.setup.runtime, count, derive(seed, "acting"), hold, first)
         info, steps = settings.log.info, settings.total_steps
-        acting = 1 if actor.inference.perceptron else int(settings.threads)
+        acting = acting_threads(agent.model, int(settings.threads))
         envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first, acting)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
         self.collector.keep_longest_in(agent.longest_episode)
@@ -152,12 +169,12 @@ class Learner:
 
     @property
     def steps(self) -> int:
-        return self.collector.steps
+        return self.source.steps
 
     def advance(self, progress: float) -> None:
         self.agent.setup.dials.turn_to(progress)
         for batch in self.source.next_round(progress):
-            self.agent.algorithm.learn(batch, self.collector.steps)
+            self.agent.algorithm.learn(batch, self.source.steps)
 
     def check(self) -> None:
         self.agent.setup.metrics.means()

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import drlcli
+from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
+from drlcli.nets.networks import NetBuilder
 from drlcli.runs import folder as run_folder
 from drlcli.runs import trust
 from drlcli.runs.checkpoints import Checkpoints
@@ -19,7 +21,7 @@ from drlcli.runs.code import Code
 from drlcli.runs.events import EventWriter
 from drlcli.runs.history import Change, History
 from drlcli.runs.holding import HeldFolder
-from drlcli.runs.policy import NetBuilder, Policy, read_policy
+from drlcli.runs.policy import Policy, read_policy
 from drlcli.trackers.tracking import require_clients, tracking
 from drlcli.training.assessment import Record
 from drlcli.training.building import Extras, build, own_network, restore
@@ -38,10 +40,11 @@ class Run:
     result: dict[str, Any] = field(repr=False)
     eval_return: float | None
     net: NetBuilder | None = field(default=None, repr=False)
+    algo: type | None = field(default=None, repr=False)
 
     @property
     def policy(self) -> Policy:
-        return Policy(read_policy(self.dir), self.net)
+        return Policy(read_policy(self.dir), self.net, self.algo)
 
     @property
     def extension(self) -> str:
@@ -79,9 +82,11 @@ def reopened(folder: Path) -> Iterator[State | None]:
         yield Checkpoints(folder).newest()
 
 
-def finished(folder: Path, extras: Extras) -> Run:
+def finished(folder: Path, settings: RunSettings, extras: Extras) -> Run:
     result = run_folder.read_result(folder)
-    run = Run(folder, result, result["eval_return"], extras.net)
+    run = Run(
+        folder, result, result["eval_return"], extras.net, user_code.load(settings.algo.target)
+    )
     say(f"This run has finished. To extend it, add {run.extension}.")
     return run
 
@@ -237,7 +242,7 @@ def _train(
         ended_by=ended_by,
     )
     net = own_network(settings.net.module, extras.net)
-    return Run(held.path, result, result["eval_return"], net)
+    return Run(held.path, result, result["eval_return"], net, user_code.load(settings.algo.target))
 
 
 def _headline(settings: RunSettings, folder: Path) -> str:

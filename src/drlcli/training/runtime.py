@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from torch import nn
 
 from drlcli.base.errors import UserError, say
 from drlcli.base.limits import free_cores
@@ -66,6 +67,11 @@ def _threads_to_be_had() -> int:
 
 def _picture_shapes(spaces: Spaces | None) -> list[tuple[int, ...]]:
     return [part.space.shape or () for part in spaces.observations.pictures] if spaces else []
+
+
+def acting_threads(model: nn.Module, threads: int) -> int:
+    """How many of torch's threads acting keeps busy, whose cores no worker can then have."""
+    return threads if any(isinstance(each, nn.Conv2d) for each in model.modules()) else 1
 
 
 def runtime_of(decided: RunSettings) -> Runtime:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from drlcli.algos.setup import AlgoSettings
+from drlcli.algos.settings import AlgoSettings
 from drlcli.base.fields import (
     Count,
     Names,

@@ -1,26 +1,15 @@
-"""What every algorithm is given, and what it has to provide."""
+"""The settings that algorithms share. Each derives its own from one of these."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 from pydantic import AfterValidator, Field
 
 from drlcli.base.fields import Count, Fraction, Number, Positive, Settings
 from drlcli.base.user_code import absolute
-from drlcli.envs.actions import Actions
-from drlcli.experience.collector import Collector
 from drlcli.experience.replay import ReplaySettings
 from drlcli.experience.rewards import Treatment
-from drlcli.experience.source import Source
 from drlcli.maths.schedules import Schedule
-from drlcli.nets.compiling import Runtime
-from drlcli.nets.dials import Dials
-from drlcli.nets.metrics import Metrics
-from drlcli.nets.model import Design, Model
-from drlcli.nets.optimizer import Method, Optimizer, Weights
-from drlcli.nets.update import StepFunction, Update
+from drlcli.nets.optimizer import Method
 
 
 class AlgoSettings(Settings):
@@ -88,45 +77,3 @@ class AsynchronousSettings(Settings):
 
     workers: Annotated[Count, Field(le=1024)]
     """Processes that learn at once, each with env.num_envs environments of its own."""
-
-
-@dataclass
-class Tools:
-    settings: AlgoSettings
-    runtime: Runtime
-    seed: int
-
-    def __post_init__(self) -> None:
-        self.metrics = Metrics()
-        self.dials = Dials(self.settings.dial_values(), self.runtime.device)
-        self.rng = np.random.default_rng(self.seed)
-
-    def optimizer(self, weights: Weights) -> Optimizer:
-        limit = None if self.settings.max_grad_norm is None else self.dials.max_grad_norm
-        return Optimizer(weights, self.settings.optimizer, limit)
-
-    def update(self, step: StepFunction) -> Update:
-        """`step`, callable on numpy batches, and compiled if the run is."""
-        self.metrics.updates.append(Update(step, self.runtime))
-        return self.metrics.updates[-1]
-
-
-@dataclass
-class Setup(Tools):
-    actions: Actions
-    model: Callable[[Design], Model]
-    """Builds the networks, initialised and on the device."""
-
-
-class Algorithm(Protocol):
-    """Built as `Algorithm(settings, setup)`."""
-
-    Settings: ClassVar[type[AlgoSettings]]
-    saved: tuple[str, ...]
-    """The attributes that change as it learns. Those of `Setup`, and the model, need no naming."""
-    model: Model
-
-    def source(self, collector: Collector) -> Source: ...
-
-    def learn(self, batch: Any, steps: int) -> None:
-        """`steps` is how many environment steps the run has taken."""
