@@ -1,9 +1,13 @@
+import gc
 import os
 import tempfile
 
 import pytest
 import torch
+import warm
 from hypothesis import HealthCheck, settings
+
+from drlcli.base.processes import Worker
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # or threads=auto would follow the load
@@ -25,3 +29,22 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cold_workers():
+    """Each worker is a new interpreter, as it is for users, which costs seconds."""
+
+
+@pytest.fixture(autouse=True)
+def warm_workers(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if "cold_workers" not in request.fixturenames:
+            patch.setattr(Worker, "_start", warm.start_worker)
+        yield
+
+
+def pytest_runtest_setup():
+    """A full collection would take half a second, on what imports and earlier tests have left."""
+    gc.collect()
+    gc.freeze()

@@ -23,6 +23,7 @@ from drlcli.base import serving, signals
 from drlcli.base.processes import Worker, WorkerError, close_all
 from drlcli.training.interrupts import stop_requests
 
+pytestmark = pytest.mark.usefixtures("cold_workers")
 TESTS = str(Path(__file__).parents[1])
 
 

@@ -41,7 +41,7 @@ def test_a_long_evaluation_takes_workers_and_scores_the_same(monkeypatch):
     assert runs[0].result["eval_return"] == runs[1].result["eval_return"] is not None
 
 
-def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatch):
+def test_an_id_that_was_registered_in_this_process_reaches_the_worker(monkeypatch, cold_workers):
     spec = gymnasium.envs.registration.EnvSpec("Here-v0", lambda: Noisy())
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     with opened("here", 2) as alone, opened("here", 2, workers=1) as shared:

@@ -6,8 +6,8 @@ import sys
 from urllib.parse import parse_qs, urlencode, urlparse
 from urllib.request import ProxyHandler, build_opener
 
+from stopping import wait_for
 from support import drl, train
-from test_sweep import wait_until
 
 from drlcli.cli.main import main
 
@@ -31,7 +31,7 @@ def test_the_board_opens_on_its_pins_and_has_a_row_for_each_run():
                 query = urlencode({"request": json.dumps(request)})
                 return ask(f"plugin/hparams/session_groups?{query}")["sessionGroups"]
 
-            wait_until(lambda: len(ask("plugin/scalars/tags")) == 2)
+            wait_for(lambda: len(ask("plugin/scalars/tags")) == 2)
             tags = ask("plugin/scalars/tags")
             assert tags.keys() == {"ppo/seed=0", "dqn/seed=0"}
             pinned = json.loads(parse_qs(urlparse(fetch(address).url).query)["pinnedCards"][0])

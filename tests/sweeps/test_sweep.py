@@ -1,14 +1,13 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import curves, drl, same_weights, small, train
+from stopping import wait_for
+from support import curves, same_weights, small, train
+from warm import drl, started
 
 from drlcli.cli.main import main
 from drlcli.runs.code import Code
@@ -67,28 +66,12 @@ def statuses():
     return {run.name.rpartition("=")[2]: read_result(run)["status"] for run in runs}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @contextmanager
 def dawdling(command):
     """The command, in a process group of its own, once a run of it is in mid-course."""
-    with subprocess.Popen(
-        [sys.executable, "-m", "drlcli", *command],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
-        try:
-            wait_until(lambda: Path("dawdling").exists() or process.poll() is not None)
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with started(*command) as process:
+        wait_for(lambda: Path("dawdling").exists() or process.poll() is not None)
+        yield process
 
 
 def test_each_member_equals_a_solo_run_whatever_its_worker_ran_before():

@@ -5,8 +5,9 @@ from pathlib import Path
 import optuna
 import pytest
 import yaml
-from support import drl, same_weights, small
+from support import same_weights, small
 from test_sweep import FATED, ON_FATED, ONE_WORKER, dawdling
+from warm import drl
 
 import drlcli
 from drlcli.cli.main import main

@@ -1,18 +1,17 @@
 """Runs over two ranks. They are started as torchrun starts them on one machine."""
 
-import os
 import pickle
-import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import warm
 from safetensors import SafetensorError
 from stopping import checkpoints, result
 from support import curves, same_weights, small, train, weights
@@ -28,33 +27,22 @@ from drlcli.base.watchdog import _descendants
 def two_ranks(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    shared = os.environ | {
+    shared = {
         "MASTER_PORT": str(port),
         "WORLD_SIZE": "2",
         "LOCAL_WORLD_SIZE": "2",
         "TORCHELASTIC_RUN_ID": "test",
     }
-    command = [sys.executable, "-m", "drlcli", *arguments]
-    ranks = [
-        subprocess.Popen(
-            command,
-            env=shared | {"RANK": rank, "LOCAL_RANK": rank},
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        for rank in "01"
-    ]
-    try:
-        yield ranks
-    finally:
-        for rank in ranks:
-            rank.kill()
-            rank.communicate()
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(warm.started(*arguments, **shared, RANK=rank, LOCAL_RANK=rank))
+            for rank in "01"
+        ]
 
 
 def ended(ranks):
-    said = "".join(rank.communicate(timeout=200)[1] for rank in ranks)
-    return [rank.returncode for rank in ranks], said
+    said = "".join(rank.stderr.read() for rank in ranks)
+    return [rank.wait() for rank in ranks], said
 
 
 def run_on_two(*arguments):
@@ -91,11 +79,11 @@ def test_two_ranks_learn_what_one_process_does_from_the_joined_batch(algo, setti
 
 
 def test_a_dead_rank_ends_the_run_which_resumes_exactly():
-    settings = small("ppo", "total_steps=4096", "checkpoint.every_steps=256")
+    settings = small("ppo", "total_steps=1024", "checkpoint.every_steps=64")
     run_on_two("train", *settings, "hydra.run.dir=whole")
     with two_ranks("train", *settings, "hydra.run.dir=two") as ranks:
         wait_for_a_checkpoint(ranks)
-        ranks[1].send_signal(signal.SIGKILL)
+        ranks[1].kill()
         codes, said = ended(ranks)
     assert codes[0] == 2
     assert "Another rank has ended" in said

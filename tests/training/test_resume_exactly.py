@@ -1,11 +1,9 @@
 """A run that is stopped, and resumed in a fresh process, is the unbroken run bit for bit."""
 
-import subprocess
-import sys
-
 import pytest
+import warm
 from stopping import assert_same_run, crash, newest_state, stopped, terminate
-from support import ONE_PROCESS, curves, lacking, needs, small
+from support import ONE_PROCESS, curves, needs, small
 from troubled_envs import Curriculum, Dropping, Hoarding, Outside, named
 
 import drlcli
@@ -61,40 +59,14 @@ STOPS = [(name, "crash") for name in CASES] + [
     (name, "signal") for name in ("ppo_kl-compiled-env", "sac-gymnasium", "curriculum")
 ]
 
-RESUME_EACH = """
-import contextlib, sys, traceback, drlcli
-for folder in sys.argv[1:]:
-    with open(f"{folder}/said.txt", "w") as said, contextlib.redirect_stderr(said):
-        try:
-            drlcli.resume(folder)
-        except Exception:
-            traceback.print_exc()
-"""
-
-
-@pytest.fixture(scope="module")
-def resumed(tmp_path_factory):
-    """One fresh process resumes every run, as starting it takes longer than they do."""
-    root = tmp_path_factory.mktemp("resumed")
-    folders = [
-        stopped(
-            root / f"{name}-{how}",
-            CASES[name]["arguments"],
-            CASES[name]["at"],
-            {"crash": crash, "signal": terminate}[how],
-        )
-        for name, how in STOPS
-        if not lacking(*CASES[name]["arguments"])
-    ]
-    subprocess.run([sys.executable, "-c", RESUME_EACH, *folders], check=True, cwd=root)
-    return root
-
 
 @pytest.mark.parametrize(("name", "how"), STOPS)
-def test_a_resumed_run_is_the_unbroken_run(resumed, name, how):
+def test_a_resumed_run_is_the_unbroken_run(name, how):
     needs(*CASES[name]["arguments"])
-    folder = resumed / f"{name}-{how}"
-    said = (folder / "said.txt").read_text()
+    folder = stopped("run", **CASES[name], how={"crash": crash, "signal": terminate}[how])
+    resumed = warm.drl("resume", folder)
+    said = resumed.stderr
+    assert resumed.returncode == 0, said
     assert "Resuming at step" in said
     assert "Traceback" not in said
     assert "cannot be restored" not in said

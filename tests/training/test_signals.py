@@ -3,11 +3,11 @@
 import os
 import signal
 import subprocess
-import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import warm
 from stopping import announced, checkpoints, is_running, newest_state, result, stopped, wait_for
 from support import small
 from troubled_envs import Announcing, named
@@ -24,15 +24,10 @@ WATCHED = small("ppo", "eval.episodes=1", "eval.every_steps=64")
 @contextmanager
 def training(arguments, processes):
     """The command, in a process group of its own, once that many processes are stepping."""
-    command = [sys.executable, "-m", "drlcli", "train", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
-        try:
-            wait_for(lambda: len(announced()) >= processes or process.poll() is not None)
-            assert process.poll() is None, process.stderr.read()
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with warm.started("train", *arguments) as process:
+        wait_for(lambda: len(announced()) >= processes or process.poll() is not None)
+        assert process.poll() is None, process.stderr.read()
+        yield process
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -41,7 +36,8 @@ def test_a_signal_saves_says_how_to_go_on_and_leaves_no_process(number):
         with pytest.raises(UserError, match="Another process is writing"):
             drlcli.resume("my run")
         os.killpg(process.pid, number)  # as a terminal or a scheduler does
-        said = process.communicate()[1]
+        said = process.stderr.read()
+        process.wait()
         assert not any(map(is_running, announced()))
     assert process.returncode == 128 + number
     assert said.endswith("Stopped and saved. Go on with:\n  drl resume 'my run'\n")
