@@ -44,7 +44,21 @@ def warm_workers(request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def without_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", os.fstat)
+
+
 def pytest_runtest_setup():
     """A full collection would take half a second, on what imports and earlier tests have left."""
     gc.collect()
     gc.freeze()
+
+
+def pytest_configure(config):
+    # Hypothesis looks for what holds its generator, and cannot see a frozen holder.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or native libraries report leaks
