@@ -7,12 +7,24 @@ import io
 import os
 import platform
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
 _own_libraries: set[bytes] = set()
 _PYTHONS_OWN = os.fsencode(Path(os.__file__).with_name("lib-dynload"))
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
 
 
 def import_for_good(name: str) -> ModuleType:

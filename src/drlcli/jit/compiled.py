@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from drlcli.base.errors import say
-from drlcli.jit.cuda import CudaGraph
+from drlcli.jit.cuda import CudaGraph, graph_obstacle
 from drlcli.jit.facts import Facts
 from drlcli.jit.guards import Guards
 from drlcli.jit.program import Program
@@ -73,25 +73,25 @@ class Compiled:
         guards = Guards(self._function)
         recording = Recording(guards.watched_call)
         self.result, on_gpu = guards.result, self._device != "cpu"
-        if obstacle := recording.obstacle or guards.obstacle:
-            return self._give_up(obstacle)
-        if on_gpu and recording.draws:
-            return self._give_up("it draws random numbers")
+        obstacle = recording.obstacle or guards.obstacle
+        if obstacle := obstacle or (graph_obstacle(recording) if on_gpu else None):
+            self._give_up(obstacle)
+            return
         self._changed = Facts(guards.facts).changed
         if recording.keeps_tensors():
             self._changed = lambda: "a tensor that it makes and keeps"
-        if on_gpu and self._changed():  # capturing calls the function again
-            return None
+        if on_gpu and self._changed():  # capturing would call the function again
+            return
         redo = recording.undo()
-        if on_gpu:
-            self.program = CudaGraph(self._function, recording)
-            return self.program(1)
         try:
-            self.program = Program(recording.calls)
-            return self.program(1)
+            program = CudaGraph(self._function, recording) if on_gpu else Program(recording.calls)
+            program(1)
         except Exception as error:  # the call has just worked in torch, so it can go on there
-            self._give_up(f"compiling it failed ({type(error).__name__}: {error})")
+            cause = str(error).strip().partition("\n")[0]
+            self._give_up(f"compiling it failed ({type(error).__name__}: {cause})")
             redo()
+        else:
+            self.program = program
 
     def _give_up(self, reason: str) -> None:
         say(f"The {self._name} runs eagerly, which is slower, because {reason}.")

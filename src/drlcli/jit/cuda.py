@@ -4,8 +4,17 @@ from collections.abc import Callable
 
 import torch
 
-from drlcli.base.errors import UserError
+from drlcli.base.interpreter import without_collections
 from drlcli.jit.recording import Recording
+
+
+def graph_obstacle(recording: Recording) -> str | None:
+    """Why a graph, which holds only the GPU's work, would not do all that the function does."""
+    if recording.draws:
+        return "it draws random numbers"
+    if any(storage.device.type == "cpu" for storage in recording.variables):
+        return "it uses a tensor that is not on the GPU"
+    return None
 
 
 class CudaGraph:
@@ -15,12 +24,10 @@ class CudaGraph:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             function()  # libraries set up their workspaces on first use, which a graph cannot hold
-        try:
-            with torch.cuda.graph(self._graph, stream=stream):
-                function()
-        except RuntimeError as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"Compiling failed: {cause}. Run with compile=false.") from error
+        torch.cuda.current_stream().wait_stream(stream)
+        # Collecting an old graph would spoil the capture.
+        with without_collections(), torch.cuda.graph(self._graph, stream=stream):
+            function()
         recording.undo()
 
     def __call__(self, times: int = 1) -> None:

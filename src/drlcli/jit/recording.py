@@ -79,7 +79,9 @@ class Recording(TorchDispatchMode):
         self._buffers: WeakKeyDictionary[UntypedStorage, Buffer] = WeakKeyDictionary()
         self._before: list[tuple[UntypedStorage, UntypedStorage]] = []
         self._generators = {torch.default_generator: torch.get_rng_state()}
+        self._literals: set[Buffer] = set()
         self._borrowed: set[Buffer] = set()
+        """The memory of numpy arrays."""
         with _Exports(self), self:
             function()
         spans = sorted((each.data_ptr(), each.nbytes()) for each in self.inputs if each.nbytes())
@@ -90,6 +92,11 @@ class Recording(TorchDispatchMode):
     def inputs(self) -> list[UntypedStorage]:
         """The memory that the function touched but did not make."""
         return [storage for storage, _ in self._before]
+
+    @property
+    def variables(self) -> list[UntypedStorage]:
+        """The inputs, less those that only hold the values of a `torch.tensor(…)`."""
+        return [each for each in self.inputs if self._buffers[each] not in self._literals]
 
     def refuse(self, operation: str) -> None:
         """Notes the first obstacle, and the line outside torch that led to it."""
@@ -177,6 +184,7 @@ class Recording(TorchDispatchMode):
         if tensor.untyped_storage() not in self._buffers:
             value, made = self._input(tensor.clone()), self._output(tensor)
             self.calls.append(Call(aten.copy_.default, (made, value), {}, made))
+            self._literals.add(value.buffer)
             if not tensor.untyped_storage().resizable():
                 self._borrowed.add(made.buffer)
         return tensor

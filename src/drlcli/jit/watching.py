@@ -1,6 +1,5 @@
 """Telling a watcher of each Python function that some code calls, through `sys.monitoring`."""
 
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import Any, Protocol
 
 import torch
 
+from drlcli.base.interpreter import without_collections
 from drlcli.jit.recording import Recording
 
 _EVENTS = sys.monitoring.events
@@ -37,9 +37,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_one_at_a_time)
         stack.enter_context(torch.autograd.set_multithreading_enabled(False))  # as on a GPU
-        if gc.isenabled():  # a collection runs other people's code
-            gc.disable()
-            stack.callback(gc.enable)
+        stack.enter_context(without_collections())  # which run other people's code
         tool = next((each for each in _TOOLS if sys.monitoring.get_tool(each) is None), None)
         if tool is None:
             watcher.obstacle = "other tools have taken sys.monitoring"
