@@ -5,6 +5,7 @@ import torch
 from support import CONTINUOUS, ONE_PROCESS, same_weights, train, weights
 
 import drlcli
+from drlcli.jit.compiled import Compiled
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -55,3 +56,29 @@ def test_a_checkpoint_moves_between_devices(first, then):
     drlcli.resume(moved, "total_steps=256", f"device={then}")
     for name, array in weights(on("cpu", "sac")).items():
         np.testing.assert_allclose(weights(moved)[name], array, atol=5e-4)
+
+
+def test_a_graph_follows_a_python_value_that_changes():
+    total, level = torch.zeros(3, device="cuda"), [1.0]
+    run = Compiled(lambda: total.add_(torch.tensor(2.0) * level[0]).ndim, "cuda")
+    run(3)
+    level[0] = 10.0
+    run(2)
+    assert not run.eager
+    assert total.tolist() == [46] * 3
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda total, on_cpu: total.add_(on_cpu.add_(1)),
+        lambda total, on_cpu: total.add_(total.new_tensor(2.0)),  # a graph cannot hold the copy
+        lambda total, on_cpu: total.add_(2 + 0 * torch.rand_like(total)),
+    ],
+)
+def test_what_a_graph_cannot_hold_runs_eagerly_and_says_so(step, capsys):
+    total, on_cpu = torch.zeros(3, device="cuda"), torch.zeros(())
+    Compiled(lambda: step(total, on_cpu).ndim, "cuda")(3)
+    assert total.tolist() == [6] * 3
+    assert "runs eagerly" in capsys.readouterr().err
+    assert torch.rand(1, device="cuda") < 1  # a failed capture can leave the generator unusable

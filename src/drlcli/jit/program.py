@@ -28,7 +28,7 @@ class Program:
         stretches: list[Tape | Call] = []
         for by_torch, steps in itertools.groupby(self.plan, lambda step: isinstance(step, Call)):
             group: list[Any] = list(steps)
-            stretches += group if by_torch else [Tape(group, processor)]
+            stretches += group if by_torch else [Tape(group, processor, self._arena)]
         self._tapes = [each for each in stretches if isinstance(each, Tape)]
         for tape in self._tapes:
             for buffer in tape.slots:

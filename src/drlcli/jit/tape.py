@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from torch import UntypedStorage
 
 from drlcli.jit.expressions import FAILURES
 from drlcli.jit.native import Processor
@@ -118,12 +119,14 @@ def usable_threads() -> int:
 class Tape:
     """Native code, such as a numba kernel, can run it too: `play(address, times)`."""
 
-    def __init__(self, launches: list[Launch], processor: Processor) -> None:
+    def __init__(self, launches: list[Launch], processor: Processor, arena: UntypedStorage) -> None:
+        self._arena = arena  # the temporaries, which must last for as long as anyone has the tape
         parts = [(part, len(launch)) for launch in launches for part in launch]
         end = _HEADER_WORDS + _ROW_WORDS * len(parts)
         self._words = np.zeros(end + sum(len(part.operands) for part, _ in parts), np.int64)
         self.address, self.play = self._words.ctypes.data, _player(processor)
         self.player = ctypes.cast(cast(Any, self.play), ctypes.c_void_p).value or 0
+        """The address of `play`."""
         words = [0, self._word(_HEADER_WORDS), self._word(end), *_openmp()]
         slots: defaultdict[Buffer, list[tuple[int, int]]] = defaultdict(list)
         kernels = processor.addresses(part.kernel for part, _ in parts)
