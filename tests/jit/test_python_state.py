@@ -413,6 +413,7 @@ def test_what_another_thread_does_meanwhile_is_not_taken_for_the_step():
 
 def test_a_cuda_graph_starts_from_the_first_state_and_keeps_its_tensors_alive(monkeypatch):
     monkeypatch.setattr("drlcli.jit.cuda.torch", mock.MagicMock())
+    monkeypatch.setattr("drlcli.jit.compiled.graph_obstacle", lambda recording: None)
     counter = torch.zeros(1)
     run = Compiled(functools.partial(counter.add_, 1), "cuda")
     run(2)
