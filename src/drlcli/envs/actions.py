@@ -41,13 +41,16 @@ class ActionPart:
     def decode(self, rows: np.ndarray) -> list[Any]:
         if self._first is not None:
             return [self._first + int(index) for index in rows[:, self.columns.start].tolist()]
+        values = self.decode_batch(rows)
+        return [values[index, ...] for index in range(len(rows))]
+
+    def decode_batch(self, rows: np.ndarray) -> np.ndarray:
         values = rows[:, self.columns].astype(np.float64)
         if self._rescales:
             values = values * self.scale + self.offset
         values = np.minimum(np.maximum(values, self.low), self.high)
         values = (np.rint(values) if self.whole else values).astype(self._dtype)
-        values = values.reshape(self._shape)
-        return [values[index, ...] for index in range(len(rows))]
+        return values.reshape(self._shape)
 
 
 class Actions:
@@ -77,6 +80,10 @@ class Actions:
             return self.parts[0].decode(rows)
         by_part = (part.decode(rows) for part in self.parts)
         return [nest(self.space, iter(values)) for values in zip(*by_part, strict=True)]
+
+    def decode_batch(self, rows: np.ndarray) -> Any:
+        """The same, as a vector environment takes them: an array for each part."""
+        return nest(self.space, (part.decode_batch(rows) for part in self.parts))
 
     def encode_mask(self, mask: Any) -> np.ndarray:
         """1 for each legal logit. Takes a flat mask, or one nested as for `space.sample`."""

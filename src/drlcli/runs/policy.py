@@ -1,25 +1,26 @@
 """A saved policy: the model with its spaces and normalisers, and no need of an environment."""
 
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
-from drlcli.base.errors import UserError
+from drlcli.base.errors import NotFinite, UserError
 from drlcli.base.state import export_state
-from drlcli.envs.batch import MASK_KEY, Frame, Spaces
-from drlcli.envs.observations import Observations
-from drlcli.envs.parts import leaves, nest, pick
+from drlcli.envs.batch import Frame, Spaces
 from drlcli.nets.encoder import Obs
-from drlcli.nets.model import Model, Noise
+from drlcli.nets.model import Model
 from drlcli.nets.networks import NetBuilder
 from drlcli.runs import archive
+from drlcli.runs.acting import Acting
 from drlcli.runs.export import export_onnx
 from drlcli.runs.folder import POLICY, policy_file
 from drlcli.runs.models import model_of
+from drlcli.runs.policy_inputs import action_rows, as_arrays, frames_of, legal_of
 
 DETERMINISTIC = {"auto": None, "greedy": True, "sampled": False}
 """For each value of `actions=`."""
@@ -56,8 +57,16 @@ def require_same_spaces(trained: Spaces, offered: Spaces, where: str) -> None:
         )
 
 
+class _Inputs(NamedTuple):
+    rows: np.ndarray
+    legal: np.ndarray | None
+    carry: np.ndarray
+    is_batch: bool
+
+
 class Policy:
-    """What `drlcli.load` returns."""
+    """What `drlcli.load` returns. Each method takes one observation, or a batch along a first axis,
+    and answers in kind."""
 
     def __init__(self, saved: dict[str, Any], net: NetBuilder | None, algo: Any = None) -> None:
         self.model = model = model_of(saved, net, algo)
@@ -67,97 +76,135 @@ class Policy:
         """Whether its run was scored with sampled actions, and not with greedy ones."""
         self.rng = np.random.default_rng(0)
         """Sampled actions draw from it. It is seeded, so a script repeats; replace it to vary."""
-        self._recent: np.ndarray | None = None
-        self._carry = torch.zeros(1, model.carry_size)
+        self._acting = Acting(model)
+        self._last: _Inputs | None = None
+        self._carry: np.ndarray | None = None
+        """What `act` was last given, and what the model remembered afterwards."""
 
-    def reset(self) -> None:
-        """Call when an episode starts, if the policy has a memory or `env.frame_stack`."""
-        self._recent = None
-        self._carry = torch.zeros_like(self._carry)
+    def reset(self, done: ArrayLike | None = None) -> None:
+        """Call when an episode starts, if the policy has a memory or `env.frame_stack`.
+
+        After acting on a batch, `done` says which of its rows start anew.
+        """
+        if done is None or np.all(done):
+            self._last = self._carry = None
+        elif np.any(done) and self._last and self._carry is not None:
+            if np.shape(done) != self._carry.shape[:1]:
+                raise UserError(f"done= needs an entry for each of the {len(self._carry)} rows.")
+            kept = ~np.asarray(done, bool)[:, None]
+            self._carry = self._carry * kept
+            self._last = self._last._replace(carry=self._last.carry * kept)
 
     def samples(self, deterministic: bool | None) -> bool:
         if deterministic is False and not self.model.stochastic:
             raise UserError("This policy has no distribution to sample from: it is always greedy.")
         return self.sampled if deterministic is None else not deterministic
 
-    @torch.no_grad()
     def act(self, obs: Any, mask: Any = None, deterministic: bool | None = None) -> Any:
-        """The action for one observation, as a member of the environment's action space.
+        """A member of the action space, or a batch of them as a vector environment takes it.
 
         By default it is greedy or sampled as the run was scored.
         """
-        mask, actions = self._mask(obs, mask, required=True), self.model.spaces.actions
-        self._recent = self._frames(obs, mask, again=False)
-        batch = self._preprocess(self._recent, mask)
-        action, self._carry, _ = self.model.act(batch, self._carry, self._noise(deterministic))
-        return actions.decode(action.numpy())[0]
+        actions, samples = self.model.spaces.actions, self.samples(deterministic)
+        given = self._inputs(obs, mask, needs_mask=True, acts=True)
+        noise = self._noise(len(given.rows)) if samples else None
+        outputs = self._acting(given.rows, given.carry, given.legal, noise)
+        if 0 in np.isfinite(outputs).tobytes():
+            raise NotFinite("The policy's action", "Look for an observation far out of its range.")
+        self._last, self._carry = given, outputs[:, actions.width :]
+        return actions.decode_batch(outputs) if given.is_batch else actions.decode(outputs)[0]
 
     @torch.no_grad()
-    def value(self, obs: Any, mask: Any = None) -> float:
-        """V(s), or max Q(s,·), in the environment's own rewards."""
-        mask = self._mask(obs, mask, required=self.model.critics.kind != "state")
-        batch = self._preprocess(self._frames(obs, mask, again=True), mask)
-        return (self.model.value(batch, self._carry) * self.model.value_scale).item()
+    def probabilities(self, obs: Any, mask: Any = None) -> np.ndarray:
+        """π(a|s), laid out as a mask is: an entry for each value of each choice."""
+        if not self.model.choices:
+            raise UserError(
+                f"The actions in {self.action_space} are continuous, so none has a probability. "
+                "act(obs, deterministic=True) gives the centre of the policy."
+            )
+        given = self._inputs(obs, mask, needs_mask=True)
+        found = self.model.probabilities(*self._tensors(given)).numpy()
+        return found if given.is_batch else found[0]
+
+    @torch.no_grad()
+    def q(self, obs: Any, action: Any = None, mask: Any = None) -> Any:
+        """Q(s,a) in the environment's own rewards; or, with no action, Q(s,·) for each."""
+        model, given = self.model, self._inputs(obs, mask, needs_mask=False)
+        if action is None:
+            values = model.q(*self._tensors(given)).numpy()
+            values = values if given.legal is None else np.where(given.legal, values, -np.inf)
+        else:
+            count = len(given.rows) if given.is_batch else None
+            rows = torch.from_numpy(action_rows(model.spaces.actions, action, count))
+            values = model.q(*self._tensors(given), rows).numpy()
+        return self._in_rewards(values, given)
+
+    @torch.no_grad()
+    def value(self, obs: Any, mask: Any = None) -> Any:
+        """V(s), or Q under the policy's own choice, in the environment's own rewards."""
+        given = self._inputs(obs, mask, needs_mask=self.model.critics.kind != "state")
+        return self._in_rewards(self.model.value(*self._tensors(given)).numpy(), given)
 
     def export(self, path: str | PathLike[str], deterministic: bool | None = None) -> None:
         """Write it as an ONNX file, as `drl export` does."""
         export_onnx(self.model, Path(path), self.samples(deterministic))
 
-    def _noise(self, deterministic: bool | None) -> Noise:
-        actions, rng = self.model.spaces.actions, self.rng
-        shapes = (1, actions.logits), (1, actions.continuous), (1, 1)
-        if not self.samples(deterministic):
-            return Noise(*map(torch.zeros, (*shapes, ())))
-        draws = rng.gumbel(size=shapes[0]), rng.standard_normal(shapes[1]), rng.random(shapes[2]), 1
-        return Noise(*(torch.tensor(each, dtype=torch.float32) for each in draws))
-
-    def _mask(self, obs: Any, mask: Any, required: bool) -> Any:
-        spaces = self.model.spaces
-        if mask is not None or not spaces.observations.mask_size:
-            return mask
-        if spaces.mask_is_observed and isinstance(obs, Mapping) and MASK_KEY in obs:
-            return np.reshape(obs[MASK_KEY], (-1, spaces.actions.logits))[-1]  # a stack's newest
-        if required:
-            raise UserError(
-                "This policy was trained with action masks, and has not learned to do without. "
-                f"Pass mask=info['{MASK_KEY}'], or mask=env.action_masks()."
-            )
-        return None
-
-    def _frames(self, obs: Any, mask: Any, again: bool) -> np.ndarray:
-        """With `again`, the observation that was last acted on is not stacked a second time."""
+    def _inputs(self, obs: Any, mask: Any, needs_mask: bool, acts: bool = False) -> _Inputs:
         spaces, layout = self.model.spaces, self.model.spaces.observations
-        frames = np.zeros((layout.frames, layout.frame_width), layout.dtype)
-        if stack := _unstacked(layout, obs):
-            for frame, observation in zip(frames, stack, strict=True):
-                Frame(spaces, frame).write(observation, mask)
-            return frames
-        Frame(spaces, frames[-1]).write(obs, mask)
-        if again and self._recent is not None and (self._recent[-1] == frames[-1]).all():
-            return self._recent
-        frames[:-1] = frames[-1] if self._recent is None else self._recent[1:]
-        return frames
+        obs, axes = as_arrays(layout, obs)
+        stack = (layout.frames,) if layout.frames > 1 else ()
+        is_batch = len(axes) == len(stack) + 1 and axes[1:] == stack
+        if axes and (is_batch or axes == stack):
+            rows = frames_of(spaces, obs, axes).reshape(-1, layout.width)
+        elif axes and stack:
+            raise UserError(
+                f"This policy reads a stack of {layout.frames} observations. Give it one at a "
+                f"time, one stack, or a batch of stacks as [batch, {layout.frames}, ...], which "
+                "Gymnasium's FrameStackObservation makes."
+            )
+        else:
+            rows = self._stacked(obs, acts)
+        legal = legal_of(spaces, obs, mask, len(rows) if is_batch else None, needs_mask)
+        return _Inputs(rows, legal, self._carry_for(rows, acts), is_batch)
 
-    def _preprocess(self, frames: np.ndarray, mask: Any) -> Obs:
-        obs = self.model.preprocess(torch.from_numpy(frames.reshape(1, -1)))
-        if mask is None:
-            return obs
-        legal = self.model.spaces.actions.encode_mask(mask)
-        return obs._replace(legal=torch.from_numpy(legal)[None])
+    def _stacked(self, obs: Any, acts: bool) -> np.ndarray:
+        """A row of `obs` and those before it. Asked of the last one, it does not stack it twice."""
+        spaces, layout = self.model.spaces, self.model.spaces.observations
+        row, newest = np.zeros((1, layout.width), layout.dtype), -layout.frame_width
+        Frame(spaces, row[0, newest:]).write(obs)
+        if layout.frames > 1:
+            last = self._last.rows if self._last and not self._last.is_batch else None
+            if last is None:
+                return np.tile(row[:, newest:], layout.frames)
+            if not acts and np.array_equal(last[:, newest:], row[:, newest:]):
+                return last
+            row[:, :newest] = last[:, layout.frame_width :]
+        return row
 
+    def _carry_for(self, rows: np.ndarray, acts: bool) -> np.ndarray:
+        if not self.model.carry_size or self._carry is None or self._last is None:
+            return np.zeros((len(rows), self.model.carry_size), np.float32)
+        if len(rows) != len(self._carry):
+            raise UserError(
+                f"This policy has a memory for each of the {len(self._carry)} rows that it last "
+                f"acted on, and is now given {len(rows)}. Call reset() first."
+            )
+        is_about_the_last = not acts and np.array_equal(rows, self._last.rows)
+        return self._last.carry if is_about_the_last else self._carry
 
-def _unstacked(layout: Observations, obs: Any) -> list[Any]:
-    """The single observations in `obs`, if the caller has stacked them along a first axis."""
-    if layout.frames == 1:
-        return []
-    try:
-        stacks = {part.path: np.asarray(pick(obs, part.path)) for part in layout.parts}
-    except KeyError, IndexError, TypeError, ValueError:
-        return []  # writing it says what is wrong
-    if any(stacks[p.path].shape != (layout.frames, *(p.space.shape or ())) for p in layout.parts):
-        return []
-    paths = [path for path, _ in leaves(layout.space)]
-    return [
-        nest(layout.space, (stacks[path][index] if path in stacks else None for path in paths))
-        for index in range(layout.frames)
-    ]
+    def _noise(self, rows: int) -> np.ndarray:
+        actions, rng = self.model.spaces.actions, self.rng
+        gumbel = rng.gumbel(size=(rows, actions.logits))
+        normal = rng.standard_normal((rows, actions.continuous))
+        return np.concatenate([gumbel, normal, rng.random((rows, 1))], 1, dtype=np.float32)
+
+    def _tensors(self, given: _Inputs) -> tuple[Obs, Tensor]:
+        legal = None if given.legal is None else torch.from_numpy(given.legal)
+        obs = self.model.preprocess(torch.from_numpy(given.rows))._replace(legal=legal)
+        return obs, torch.from_numpy(given.carry)
+
+    def _in_rewards(self, values: np.ndarray, given: _Inputs) -> Any:
+        values = values * self.model.value_scale.item()
+        if given.is_batch:
+            return values
+        return values[0] if values.ndim > 1 else values.item()
