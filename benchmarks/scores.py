@@ -23,8 +23,8 @@ from common import (
     sweep,
 )
 
+from drlcli import evaluate
 from drlcli.base.processes import usable_cores
-from drlcli.cli.eval import Options, evaluate
 from drlcli.config.catalogue import summary
 from drlcli.sweeps.statistics import interquartile_mean
 
@@ -52,7 +52,7 @@ MUJOCO = ("HalfCheetah", "Hopper", "Walker2d")
 
 
 def score(run, episodes):
-    return cached(run / "score.json", lambda: evaluate(run, Options(episodes=episodes))[1].mean)
+    return cached(run / "score.json", lambda: evaluate(run, episodes=episodes).mean)
 
 
 def print_cell(algo, env, options, pool):

@@ -26,7 +26,7 @@ env:
   copies: auto
   masks: auto
   pictures: bounded
-  import_path: ${cwd:}
+  import_path: ${drl.cwd:}
 
 net:
   hidden: [64, 64]
@@ -42,6 +42,7 @@ device: cpu
 compile: true
 precision: auto
 threads: auto
+callbacks: []
 
 eval:
   every_steps: null
@@ -49,6 +50,9 @@ eval:
   final_episodes: 20
   max_episode_steps: null
   actions: auto
+  metric: return
+  mode: max
+  env: {}
 
 stop:
   at_return: null
@@ -66,6 +70,6 @@ checkpoint:
 
 hydra:
   run:
-    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${algo.name}_${short_name:${env.id}}
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${algo.name}_${drl.short_name:${env.id}}
   sweep:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_sweep

@@ -1,5 +1,6 @@
 """The building blocks of validated settings. Defaults live in `configs/`, not here."""
 
+import copy
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,9 +48,26 @@ def _text_keyed(value: Any) -> Any:
     return value
 
 
+def merged(old: Any, new: Any) -> Any:
+    """`new` laid over `old`: mappings key by key, and anything else whole."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: merged(old.get(key), value) for key, value in new.items()}
+    return copy.deepcopy(new)  # a later key may be put inside it
+
+
 def absolute_path(path: Any) -> str:
     """A run may go on, or start over, from another working folder."""
     return str(Path(str(path)).expanduser().absolute())
+
+
+def file_to_write(path: Path, *suffixes: str) -> Path:
+    """Checked before the work whose result it is to hold."""
+    path = path.expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"should end in {' or '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise ValueError(f"there is no folder {path.parent}")
+    return path
 
 
 Number = Annotated[float, BeforeValidator(_number)]

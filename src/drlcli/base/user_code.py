@@ -33,6 +33,14 @@ def absolute(reference: str) -> str:
     return f"{Path(file).expanduser().absolute()}:{name}"
 
 
+def entry(written: Any) -> dict[str, Any]:
+    """A class and its arguments, as the settings keep them."""
+    named = {"_target_": written} if isinstance(written, str) else written
+    if not isinstance(named, dict) or not isinstance(named.get("_target_"), str):
+        raise ValueError("should be a name, or {_target_: name, argument: value, ...}")
+    return {**named, "_target_": absolute(named["_target_"])}
+
+
 def load(reference: str) -> Any:
     """The object at `path/to/file.py:Name`, `package.module:Name` or `package.module.Name`."""
     where, _, name = reference.rpartition(":" if ":" in reference else ".")

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationInfo, field_validator
 
 from drlcli.base.errors import say
-from drlcli.base.fields import Number, Settings
+from drlcli.base.fields import Number, Settings, file_to_write
 from drlcli.base.files import write_text
 from drlcli.cli import options
 from drlcli.sweeps import report
@@ -19,7 +19,7 @@ USAGE = "drl compare DIR... [key=value ...]"
 
 class Options(Settings):
     threshold: Number | None = None
-    """The return to count steps and seconds to. By default stop.at_return, or Gymnasium's."""
+    """The score to count steps and seconds to. By default stop.at_return, or Gymnasium's."""
     plot: Path | None = None
     """Draw the learning curves into this .png or .svg file."""
     curve: str = "train/return"
@@ -30,15 +30,7 @@ class Options(Settings):
     @field_validator("plot", "csv")
     @classmethod
     def _can_be_written(cls, path: Path, field: ValidationInfo) -> Path:
-        path, kinds = (
-            path.expanduser(),
-            (".csv",) if field.field_name == "csv" else (".png", ".svg"),
-        )
-        if path.suffix.lower() not in kinds:
-            raise ValueError(f"should end in {' or '.join(kinds)}")
-        if not path.parent.is_dir():
-            raise ValueError(f"there is no folder {path.parent}")
-        return path
+        return file_to_write(path, *[".csv"] if field.field_name == "csv" else [".png", ".svg"])
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ Go on with a run in its own folder, bit for bit as if it had never stopped. Give
 finish the runs that are unfinished.
 
 total_steps= extends a run, a finished one too. You may also change eval.*, stop.*, log.*,
-checkpoint.*, env.workers, device, compile, precision, threads, and real-valued algo.* settings.
+checkpoint.*, callbacks, env.workers, device, compile, precision, threads, and real-valued algo.*.
 
   env.import_path=DIR  where the project now lies, if it has moved without the run
   code=today           a sweep goes on with today's files, not those that it began with

@@ -24,6 +24,7 @@ from drlcli.config.overrides import Override
 from drlcli.config.validation import validated
 from drlcli.runs import folder as run_folder
 from drlcli.runs import trust
+from drlcli.runs.criterion import Criterion
 from drlcli.runs.history import History
 from drlcli.runs.trust import IMPORT_PATH, Claim
 from drlcli.sweeps import members, pinning, planning, report
@@ -45,11 +46,11 @@ class Options(Settings):
     seconds: Positive | None = None
     """Start no more trials after this long."""
     seeds: Annotated[Count, Field(le=1000)] = 2
-    """Runs in each trial. Its score is the mean of their final returns."""
+    """Runs in each trial. Its score is the mean of their final scores."""
     fresh_seeds: Annotated[Count, Field(le=1000)] = 5
     """Runs on which the best trial is scored again."""
     prune: bool = True
-    """Give up a trial whose evaluations fall below the median of those before it."""
+    """Give up a trial whose evaluations fall behind the median of those before it."""
     space: Path | None = None
     """A YAML file that changes, adds or removes keys of the algorithm's search space."""
 
@@ -172,7 +173,9 @@ def _finish(launch: Launch, folder: Path, record: dict[str, Any], search: Search
     counts = ", ".join(f"{count} {state}" for state, count in tuning.tally(study).items())
     cut = any(run.result.eval_episodes_cut for run in ranking.runs)
     sampled = any(run.result.eval_actions == "sampled" for run in ranking.runs)
-    score = f"{trial.value:,.5g}{'*' * cut}{' (sampled actions)' * sampled}"
+    criterion = Criterion(best["eval"]["metric"], best["eval"]["mode"])
+    score = f"{trial.value:,.5g}{'*' * cut}" + f" in {criterion}" * (criterion != Criterion())
+    score += " (sampled actions)" * sampled
     print(f"Trials: {counts}. The best, number {trial.number}, scored {score} with")
     print(*(f"  {key}={overrides.written(value)}" for key, value in drawn), sep="\n")
     if cut:

@@ -5,6 +5,7 @@ the result, which is some ten times as quick for each job of a sweep, and lets v
 wrong key.
 """
 
+import copy
 import functools
 import itertools
 import re
@@ -32,6 +33,7 @@ from drlcli.config.command_line import CommandLine
 from drlcli.config.inheriting import Inheritance
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
+from drlcli.envs import registry
 from drlcli.runs.naming import group
 from drlcli.training.settings import RunSettings
 
@@ -49,12 +51,13 @@ class Job(NamedTuple):
 
 
 class Composer:
-    def __init__(self, command: CommandLine) -> None:
+    def __init__(self, command: CommandLine, more: Sequence[Override] = ()) -> None:
+        """`more` was given beside the command's words."""
         self._config_name, self._folders = command.config_name, [CONFIGS]
         version.setbase("1.3")
         setup_globals()
-        OmegaConf.register_new_resolver("cwd", lambda: str(Path.cwd()), replace=True)
-        OmegaConf.register_new_resolver("short_name", _short_name, replace=True)
+        OmegaConf.register_new_resolver("drl.cwd", lambda: str(Path.cwd()), replace=True)
+        OmegaConf.register_new_resolver("drl.short_name", _short_name, replace=True)
         search_path = create_config_search_path(str(CONFIGS))
         if command.config_dir:
             choices.refuse_shadowing(command.config_dir)
@@ -65,7 +68,7 @@ class Composer:
             self._folders.append(command.config_dir)
         self.loader = ConfigLoaderImpl(search_path)
         swept = map(overrides.parse, command.words if command.files else ())
-        typed = [Override(key, value) for key, values in swept for value in values[:1]]
+        typed = [Override(key, value) for key, values in swept for value in values[:1]] + [*more]
         vet = functools.partial(run_files.vetted, typed=typed, trusted=command.trusted)
         self._files = [user_files.entries(path, vet) for path in command.files]
         self._trusted, self._inheritance = command.trusted, functools.lru_cache(1)(Inheritance)
@@ -90,6 +93,9 @@ class Composer:
         if "import_path" in (env := group(resolved, "env")):
             env["import_path"] = absolute_path(env["import_path"])
         stored.search_project(resolved)
+        if isinstance(name := (other := group(resolved, "eval.env")).get("id"), str):
+            other["id"] = registry.resolve(name, str(env.get("import_path")))
+            stored.search_project(resolved)
         if resolved.get("init") is not None:
             given = [*itertools.chain(*self._layers(typed))]
             inheritance = self._inheritance(str(resolved["init"]))
@@ -158,6 +164,17 @@ class Composer:
                 )
             self._composed[tuple(told)] = whole, tree
         return self._composed[tuple(told)]
+
+
+@contextmanager
+def hydra_left_alone() -> Iterator[None]:
+    """For a caller that uses Hydra itself, at another `version_base`."""
+    theirs = version.VersionBase.instance()
+    version.VersionBase.set_instance(copy.copy(theirs))
+    try:
+        yield
+    finally:
+        version.VersionBase.set_instance(theirs)
 
 
 def _short_name(env_id: object) -> str:

@@ -13,7 +13,15 @@ from drlcli.runs.naming import group, named_code
 
 type Move = Callable[[Path], Path]
 
-PATH_SETTINGS = ("env.id", "env.wrappers", "net.module", "algo._target_", "algo.records", "init")
+PATH_SETTINGS: tuple[str, ...] = (
+    "env.id",
+    "env.wrappers",
+    "net.module",
+    "algo._target_",
+    "algo.records",
+    "init",
+)
+PATH_SETTINGS += ("eval.env.id", "eval.env.wrappers", "callbacks")
 _OUTPUTS = "outputs"
 
 
@@ -73,7 +81,8 @@ def is_same_elsewhere(key: str, was: Any, now: Any) -> bool:
             return Path(value).name
         return value.rpartition(":")[2] if isinstance(value, str) else value
 
-    a_file = key in ("env.wrappers", "algo.records", "init") or user_code.names_file(str(now))
+    a_file = isinstance(now, list) or key in ("algo.records", "init")
+    a_file = a_file or user_code.names_file(str(now))
     return key in PATH_SETTINGS and a_file and repr(bare(was)) == repr(bare(now))
 
 

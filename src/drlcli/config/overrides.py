@@ -19,6 +19,7 @@ EPSILON = "algo.ε"
 """Which setting this is depends on the algorithm."""
 _SPELLINGS = {"algo.γ": "algo.gamma", "algo.α": "algo.alpha", "algo.β": "algo.beta"}
 _SPELLINGS |= {"algo.ϵ": EPSILON, "env.id": "env", "records": "algo.records"}
+_SPELLINGS |= {"stop.at_score": "stop.at_return"}
 _PATHS = ("init", "records", "algo.records")
 _BARE = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\(")
@@ -53,8 +54,8 @@ def spelled(key: str) -> str:
     return _SPELLINGS.get(key, key)
 
 
-def single(words: Iterable[str]) -> list[Override]:
-    swept = [parse(word) for word in words]
+def single(words: Iterable[str | Override]) -> list[Override]:
+    swept = [parse(w) if isinstance(w, str) else Swept(w.key, [w.value]) for w in words]
     for key, values in swept:
         if len(values) != 1:
             raise UserError(

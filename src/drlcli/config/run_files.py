@@ -13,7 +13,7 @@ from drlcli.runs.history import History
 from drlcli.runs.naming import group
 from drlcli.runs.trust import Claim
 
-_LEAD_TO_CODE = ("hydra", "env", "net.", "algo._target_", "log.to")
+_LEAD_TO_CODE = ("hydra", "env", "net.", "algo._target_", "log.to", "eval.env", "callbacks.")
 
 
 def is_a_runs_folder(folder: Path) -> bool:
@@ -48,6 +48,9 @@ def _other_ways_to_code(tree: Tree) -> list[Claim]:
         if key in ("algo", "env", "net") and isinstance(value, dict):
             inner = {f"{key}.{name}": each for name, each in value.items()}
             other |= {k: v for k, v in inner.items() if k.count(".") > 1}
+        elif key == "eval" and isinstance(value, dict):
+            inner = {f"{key}.{name}": each for name, each in value.items()}
+            other |= {k: v for k, v in inner.items() if k != "eval.env" or not isinstance(v, dict)}
         else:
             other[str(key)] = value
     return [Claim(key, str(value)) for key, value in other.items() if key.startswith(_LEAD_TO_CODE)]

@@ -22,36 +22,40 @@ from drlcli.runs.trust import IMPORT_PATH
 from drlcli.trackers.tracking import tracking
 from drlcli.training import lifecycle
 from drlcli.training.building import Extras
-from drlcli.training.lifecycle import Run
+from drlcli.training.ended_run import Run
 from drlcli.training.settings import RunSettings
 
 _LAST_BITS = ("device", "compile", "precision", "threads")
 _EFFECTS = dict.fromkeys(_LAST_BITS, " The last bits will differ from an unbroken run's.")
 _EFFECTS["total_steps"] = " Schedules stretch over the new total."
-_FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers")
+_FREE = ("total_steps", "eval.", "stop.", "log.", "checkpoint.", "env.workers", "callbacks")
 
 
 @user_code.afresh()
-def start_run(arguments: Sequence[str], extras: Extras) -> Run:
-    from drlcli.config.composing import Composer
+def start_run(arguments: Sequence[str | Override], extras: Extras) -> Run:
+    from drlcli.config.composing import Composer, hydra_left_alone
 
-    command = command_line.parse(arguments)
+    command = command_line.parse([each for each in arguments if isinstance(each, str)])
     if command.multirun or command.show:
         raise UserError(
             "-m and --cfg belong to the `drl train` command. From Python, loop over train()."
         )
-    typed = overrides.single(command.words)
+    values = [each for each in arguments if isinstance(each, Override)]
+    trusted, typed = stored.split_trust(
+        overrides.single(each for each in arguments if each in values or each in command.words)
+    )
     if extras.env is not None:
-        if not callable(extras.env):
-            raise UserError("env= takes a class, or a function that makes a new environment.")
         typed.append(Override("env", FACTORY_ID))
     if extras.net is not None:
         typed.append(Override("net.module", PYTHON_NET))
-    job = Composer(command).job(typed)
+    with hydra_left_alone():
+        job = Composer(command._replace(trusted=command.trusted or trusted), values).job(typed)
     return lifecycle.start(job.settings, *job.run, extras)
 
 
-def resume_run(folder: Path, words: Sequence[str], extras: Extras, code: Code | None = None) -> Run:
+def resume_run(
+    folder: Path, words: Sequence[str | Override], extras: Extras, code: Code | None = None
+) -> Run:
     """`code` is run in place of what its files hold today."""
     typed = overrides.single(words)
     with user_code.afresh(code.sources if code else {}):

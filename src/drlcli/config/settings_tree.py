@@ -7,7 +7,7 @@ from typing import Any
 from drlcli.algos.settings import AlgoSettings
 from drlcli.base import user_code, yaml_text
 from drlcli.base.errors import UserError
-from drlcli.base.fields import Settings
+from drlcli.base.fields import Settings, merged
 from drlcli.config.overrides import EPSILON, Override
 from drlcli.config.validation import described, validated
 from drlcli.training.settings import RunSettings
@@ -18,7 +18,7 @@ type Tree = dict[str, Any]
 def overridden(tree: Tree, overrides: Sequence[Override]) -> Tree:
     tree, typed = copy.deepcopy(tree), {key for key, _ in overrides}
     for key, value in overrides:
-        key = meant(key, tree)
+        key = "eval.env.id" if key == "eval.env" and isinstance(value, str) else meant(key, tree)
         _put(tree, key, value)
         if key == "algo.lr":  # what is typed wins over an α or β from a file
             for name in ("alpha", "beta"):
@@ -48,13 +48,7 @@ def _put(tree: Tree, key: str, value: Any) -> None:
         tree = tree.setdefault(group, {})
         if not isinstance(tree, dict):
             raise UserError(f"Cannot set {key}: {group} is one setting. Set it whole.")
-    tree[name] = _merged(tree.get(name), value)
-
-
-def _merged(old: Any, new: Any) -> Any:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
-    return copy.deepcopy(new)  # a later key may be put inside it
+    tree[name] = merged(tree.get(name), value)
 
 
 def _depth(value: Any) -> int:

@@ -11,6 +11,7 @@ from drlcli.config import moving
 from drlcli.config.moving import Move
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree, overridden, run_settings
+from drlcli.envs.settings import EnvOverrides
 from drlcli.runs import folder as run_folder
 from drlcli.runs import trust
 from drlcli.runs.code import Code
@@ -40,7 +41,7 @@ def split_trust(typed: Sequence[Override]) -> tuple[bool, list[Override]]:
 def vetted(tree: Tree, folder: Path, typed: Sequence[Override], trusted: bool) -> Stored:
     """Settings that were read in `folder`, once it is safe to lay `typed` over them and go on."""
     folder = run_folder.absolute(folder)
-    given = {"env.id" if key == "env" else key: value for key, value in typed}
+    given = dict(map(_in_full, typed))
     holder, history = _history_for(folder)
     if IMPORT_PATH in given:
         move = moving.into(moving.project_of(tree), Path(absolute_path(given[IMPORT_PATH])))
@@ -79,6 +80,12 @@ def _leave_out_trackers(tree: Tree, folder: Path) -> None:
         )
 
 
+def _in_full(override: Override) -> Override:
+    key, value = override
+    names_one = key == "env" or (key == "eval.env" and isinstance(value, str))
+    return Override(f"{key}.id" if names_one else key, value)
+
+
 def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings:
     """A run's settings, as they were decided then, with `typed` laid over them."""
     return opened(folder, typed)[0]
@@ -87,7 +94,7 @@ def stored_settings(folder: Path, typed: Sequence[Override] = ()) -> RunSettings
 def opened(folder: Path, typed: Sequence[Override]) -> tuple[RunSettings, History]:
     """With the run's history, whose files are named where they are now."""
     trusted, typed = split_trust(typed)
-    typed = [Override("env.id" if key == "env" else key, value) for key, value in typed]
+    typed = list(map(_in_full, typed))
     for key, _ in typed:
         if key in ("algo", "net", "preset"):
             raise cannot_change(key, folder)
@@ -107,12 +114,20 @@ def search_project(tree: Tree) -> None:
 
 
 def settings_to_score(path: Path, typed: Sequence[Override]) -> RunSettings:
-    """The settings for a run's folder or one of its policies. Says which files have changed."""
-    folder = run_folder.run_of(path)
-    settings, history = opened(folder, [*typed, Override("log.to", [])])
-    if not {"env", "env.id", "net.module"} & dict(typed).keys():
+    """The settings for a run's folder or one of its policies, with the environment to score it in
+    as `env`: the run's own for evaluation, under what is typed. Says which files have changed."""
+    folder, typed = run_folder.run_of(path), list(map(_in_full, typed))
+    overridable = [f"env.{name}" for name in EnvOverrides.model_fields]
+    for_eval = [
+        Override(f"eval.{key}", value)
+        for key, value in typed
+        if ".".join(key.split(".")[:2]) in overridable
+    ]
+    unused = Override("callbacks", []), Override("log.to", [])  # which then need no trust
+    settings, history = opened(folder, [*for_eval, *typed, *unused])
+    if not {"env.id", "eval.env.id", "net.module"} & dict(typed).keys():
         say_edits(folder, history)
-    return settings
+    return settings.model_copy(update={"env": settings.eval_env})
 
 
 def network_of(path: Path, net: dict[str, Any], trusted: bool) -> str | None:

@@ -74,6 +74,14 @@ def entries(path: Path, vet: Callable[[Tree, Path], Tree]) -> dict[str, Any]:
             f"{path} has a defaults list, so give it to Hydra: "
             f"--config-dir {path.parent} --config-name {path.stem}"
         )
+    flat = dotted(tree)
+    if lr_is_idle(flat) and ("algo.beta" in flat or "algo._target_" in flat):
+        say(f"{path}: algo.lr has no effect, as α and β are set too.")
+    return flat
+
+
+def dotted(tree: Tree) -> dict[str, Any]:
+    """By the keys that would be typed."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         if key == "hydra" and isinstance(value, dict):
@@ -82,8 +90,6 @@ def entries(path: Path, vet: Callable[[Tree, Path], Tree]) -> dict[str, Any]:
             flat |= {spelled(f"{key}.{name}"): inner for name, inner in (value or {}).items()}
         else:
             flat[spelled(str(key))] = value
-    if lr_is_idle(flat) and ("algo.beta" in flat or "algo._target_" in flat):
-        say(f"{path}: algo.lr has no effect, as α and β are set too.")
     return flat
 
 

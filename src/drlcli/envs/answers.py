@@ -1,15 +1,19 @@
 """Checking what an environment's `reset` and `step` return."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from drlcli.base.errors import NotFinite, UserError
+from drlcli.base.errors import NotFinite, UserError, did_you_mean
 from drlcli.envs.parts import shown
 
 _FLAGS = (bool, np.bool_)
+
+
+class MissingMetric(UserError):
+    pass
 
 
 def unpack_reset(answer: Any) -> tuple[Any, Mapping[str, Any]]:
@@ -39,10 +43,21 @@ def unpack_step(answer: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]
 
 
 def figure(info: Mapping[str, Any], key: str) -> float:
+    value = info.get(key, math.nan)
     try:
-        return float(np.mean(info.get(key, math.nan)))
+        return float(value if isinstance(value, int | float) else np.mean(value))
     except TypeError, ValueError:
-        raise UserError(f"log.info: info['{key}'] is {info[key]!r}, not a number.") from None
+        raise UserError(
+            f"info['{key}'] is {shown(value)}, not a number, as log.info and eval.metric need."
+        ) from None
+
+
+def missing_metric(key: str, held: Iterable[Any] = ()) -> MissingMetric:
+    return MissingMetric(
+        f"eval.metric={key}, but an episode ended without a number for it in info."
+        f"{did_you_mean(key, map(str, held))} Return it from step() at every step at which an "
+        "episode can end, by a time limit too."
+    )
 
 
 def _number(value: Any, name: str, answer: Any) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -111,6 +112,8 @@ class Envs(Protocol):
     spaces: Spaces
     obs: np.ndarray
     """The row that each slot is waiting for an action on."""
+    info: np.ndarray
+    """[slot, key]: the figures that were asked for, of each slot's latest step. NaN if absent."""
     interrupted: str
     """Why a restore had to give up the episodes that were under way, if it did."""
 
@@ -125,5 +128,14 @@ class Envs(Protocol):
 
     def drain_info(self) -> dict[str, float]:
         """Means of the `info` figures that were asked for, since the last call."""
+
+    def lent(self) -> AbstractContextManager[None]:
+        """Steps taken meanwhile count for nothing in `drain_info`."""
+
+    def call(self, call: str) -> list[str]:
+        """Makes a written `Call` of each environment, and gives their encoded answers.
+
+        What it changes is part of the state that a restore brings back, exact or not.
+        """
 
     def close(self) -> None: ...

@@ -3,11 +3,13 @@
 A state is four float64 numbers. A continuous action arrives in [−1, 1] units, unclipped.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from math import cos, pi, sin
 from typing import NamedTuple
 
 import numpy as np
 
+from drlcli.base.errors import UserError
 from drlcli.base.kernels import kernel
 from drlcli.base.seeds import streams, uniform
 from drlcli.envs.batch import Spaces, Step
@@ -183,7 +185,7 @@ class ClassicEnvs:
     def __init__(
         self, task: Task, time_limit: int, spaces: Spaces, count: int, seed: int, first: int
     ) -> None:
-        self.spaces = spaces
+        self.spaces, self.info = spaces, np.zeros((count, 0))
         self.streams = streams(seed, first + count)[first:]
         self.states, self.ages = np.zeros((count, 4)), np.zeros(count, np.int64)
         self.obs = np.zeros((count, spaces.observations.width), np.float32)
@@ -208,6 +210,15 @@ class ClassicEnvs:
 
     def drain_info(self) -> dict[str, float]:
         return {}
+
+    def lent(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def call(self, call: str) -> list[str]:
+        raise UserError(
+            "run.call_envs needs Gymnasium's own environment, and this run has the compiled "
+            "version. Start it with env.backend=gymnasium."
+        )
 
     def close(self) -> None:
         pass

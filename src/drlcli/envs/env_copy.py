@@ -8,10 +8,11 @@ from typing import Any
 
 from gymnasium import Space
 
-from drlcli.base.errors import UserError, say
+from drlcli.base.errors import UserError, did_you_mean, say
 from drlcli.envs.answers import unpack_reset, unpack_step
 from drlcli.envs.batch import MASK_KEY
 from drlcli.envs.building import EnvFactory, layers
+from drlcli.envs.calls import Call
 from drlcli.envs.parts import leaves
 from drlcli.envs.process_state import ProcessState
 
@@ -59,6 +60,25 @@ class EnvCopy:
         if self._swaps:
             self.process.enter()
         return unpack_step(_call(self.env.step, action))
+
+    def call(self, call: Call) -> Any:
+        """The outermost layer that has the name answers. An attribute gives its value."""
+        if self._swaps:
+            self.process.enter()
+        try:
+            found = self.env.get_wrapper_attr(call.name)
+        except AttributeError:
+            names = (name for layer in layers(self.env) for name in dir(layer))
+            hint = did_you_mean(call.name, names) or " Give it a method of that name."
+            raise UserError(f"run.call_envs: the environment has no '{call.name}'.{hint}") from None
+        if callable(found):
+            return _call(found, *call.args, **call.kwargs)
+        if call.args or call.kwargs:
+            raise UserError(
+                f"run.call_envs: the environment's {call.name} is no method. To set it, use "
+                f"run.call_envs('set_wrapper_attr', '{call.name}', value)."
+            )
+        return found
 
     def mask(self, source: str, observation: Any, info: Mapping[str, Any], ended: bool) -> Any:
         """The legal actions after the last call, or None if all are."""

@@ -4,7 +4,7 @@ import functools
 import importlib
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from drlcli.base.seeds import derive
 from drlcli.envs import process_state
 from drlcli.envs.batch import Spaces, Step
 from drlcli.envs.building import EnvFactory
+from drlcli.envs.calls import CallLog, encode_answer
 from drlcli.envs.env_copy import EnvCopy
 from drlcli.envs.resumable import ResumableEnv, outcome_dtype
 from drlcli.envs.statics import statics_of
@@ -72,6 +73,11 @@ class Group:
                 env.restart()
         return self._raw
 
+    def call(self, calls: list[str]) -> list[str]:
+        with _leaving():
+            pairs = zip(self._envs, calls, strict=True)
+            return [encode_answer(env.call(call)) for env, call in pairs]
+
     def states(self) -> list[dict[str, Any]]:
         obstacle = self._statics.obstacle()
         return [{"obstacle": obstacle} if obstacle else env.export_state() for env in self._envs]
@@ -119,6 +125,7 @@ class GymnasiumEnvs:
         ending = {key: self._outcomes[key] for key in ("reward", "terminated", "truncated")}
         self._step = Step(np.zeros_like(self.obs), **ending, moved=np.zeros(count, bool))
         self._newest = self._step.next_obs[:, -layout.frame_width :], self._outcomes["next"]
+        self.info, self._calls = self._outcomes["info"], CallLog()
         self._steps = self._built_at = 0
         self._is_whole = True
 
@@ -191,12 +198,17 @@ class GymnasiumEnvs:
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """Steps taken meanwhile count for nothing in `drain_info`."""
         totals = self._info_totals.copy()
         try:
             yield
         finally:
             self._info_totals[:] = totals
+
+    def call(self, call: str) -> list[str]:
+        self.start()
+        answers = list(itertools.chain(*self._each("call", [call] * len(self.obs))))
+        self._calls.add(call)
+        return answers
 
     def export_state(self) -> dict[str, Any]:
         obstacle = self._findings.obstacle or ("" if self._is_whole else "it had failed")
@@ -212,6 +224,7 @@ class GymnasiumEnvs:
             "built_at": self._built_at,
             "obstacle": obstacle,
             "copies": copies,
+            "calls": self._calls.export_state(),
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
@@ -219,14 +232,23 @@ class GymnasiumEnvs:
             self._info_totals.T[index] = state["info"].get(key, 0)
         self._steps, self.interrupted = state["steps"], state["obstacle"] or self._findings.obstacle
         self._built_at = self._steps if self.interrupted else state["built_at"]
+        self._calls.restore_state(state.get("calls", []))
         self.start()
         if not self.interrupted:
             faults = itertools.chain(*self._each("replay", list(state["copies"].values())))
             self.interrupted = next(filter(None, faults), "")
-            if self.interrupted:
-                self.restart()
-            else:
+            if not self.interrupted:
                 self.obs[:] = state["obs"]
+            elif self._calls:  # these copies have had some of the calls, and new ones get them all
+                self.close()
+                self._built_at = self._steps
+                self.start()
+            else:
+                self.restart()
+        if self.interrupted and self._calls:
+            for call in self._calls:
+                self._each("call", [call] * len(self.obs))
+            self.restart()
 
     def close(self) -> None:
         workers, local, self._workers, self.local = self._workers, self.local, [], None
@@ -239,10 +261,18 @@ class GymnasiumEnvs:
         """Call a method of every group at once, each with its part of each argument."""
         for worker, span in zip(self._workers, self._spans, strict=True):
             worker.send(method, *[each[span] for each in arguments])
-        own = []
-        if self.local:
-            own = [getattr(self.local, method)(*[each[self._own_span] for each in arguments])]
-        return [*own, *(worker.receive() for worker in self._workers)]
+        answers, waiting = [], iter(self._workers)
+        try:
+            if self.local:
+                own = [each[self._own_span] for each in arguments]
+                answers.append(getattr(self.local, method)(*own))
+            answers += (worker.receive() for worker in waiting)
+        except Exception:
+            for worker in waiting if method == "call" else ():  # a checkpoint is still to be made
+                with suppress(Exception):
+                    worker.receive()
+            raise
+        return answers
 
     def _take(self, outcomes: list[np.ndarray]) -> None:
         """Those of the workers, which come last. The local group's are in place already."""

@@ -1,10 +1,11 @@
 """A copy whose state can be rebuilt in another process.
 
 Copying or pickling a simulator silently loses state. So it keeps an *anchor*, a snapshot from
-between two episodes, and the actions since. To restore is to put that into a new copy and play them
-again, and a checksum of all that was observed tells whether that gave the same states.
+between two episodes, and the actions and calls since. To restore is to put that into a new copy
+and play them again. A checksum of all that was observed tells whether that gave the same states.
 """
 
+import itertools
 import json
 import time
 import zlib
@@ -17,6 +18,7 @@ from drlcli.base.errors import UserError
 from drlcli.envs.answers import figure
 from drlcli.envs.batch import MASK_KEY, Frame, Spaces
 from drlcli.envs.building import is_atari
+from drlcli.envs.calls import Call
 from drlcli.envs.env_copy import EnvCopy
 from drlcli.envs.snapshots import Snapshots, Unsaveable
 
@@ -66,6 +68,8 @@ class ResumableEnv:
         self._checksum = self._steps = self._anchor_due = 0
         self._not_before = 0.0
         self._actions = bytearray()
+        self._calls: list[tuple[int, str]] = []
+        """Each with the number of steps that came before it."""
         self._snapshots: Snapshots | None = None
         self._anchor: dict[str, Any] | None = None
         self._obstacle: str | None = "it is not watched"
@@ -98,6 +102,12 @@ class ResumableEnv:
                 self._drop_anchor()
             self._reset()
 
+    def call(self, call: str) -> Any:
+        answer = self._copy.call(Call.read(call))
+        if self._steps <= LONGEST_REPLAY and not self._obstacle:
+            self._calls.append((self._steps, call))
+        return answer
+
     def restart(self) -> None:
         self._drop_anchor()  # a replay knows only the resets that follow an ending
         self._reset()
@@ -108,7 +118,8 @@ class ResumableEnv:
         if self._obstacle:
             return {"obstacle": self._obstacle}
         actions = np.frombuffer(bytes(self._actions), np.float32)
-        return {"anchor": json.dumps(self._anchor), "actions": actions, "checksum": self._checksum}
+        since = {"actions": actions, "calls": list(self._calls), "checksum": self._checksum}
+        return {"anchor": json.dumps(self._anchor), **since}
 
     def replay(self, state: dict[str, Any]) -> str | None:
         """Brings a new copy to an exported state. If it does not get there, says why."""
@@ -123,8 +134,12 @@ class ResumableEnv:
                 self._reset()
             self._anchor_due = LONGEST_REPLAY + 1  # so that the checksum runs on
             rows = state["actions"].reshape(-1, self._spaces.actions.width)
-            for action, row in zip(self._spaces.actions.decode(rows), rows, strict=True):
-                self.step(action, row)
+            steps = zip(self._spaces.actions.decode(rows), rows, strict=True)
+            for before, call in [*state.get("calls", ()), (len(rows), None)]:
+                for action, row in itertools.islice(steps, before - self._steps):
+                    self.step(action, row)
+                if call:
+                    self.call(call)
             self._anchor_due = 0
             if self._checksum == state["checksum"]:
                 return None
@@ -145,6 +160,7 @@ class ResumableEnv:
         except Unsaveable as why:
             self._anchor, self._obstacle = None, str(why)
         self._actions.clear()
+        self._calls.clear()
         self._checksum = self._steps = 0
         # Where the anchors lie changes no result, so a clock may decide.
         cost, self._anchor_due = time.monotonic() - began, _STEPS_BETWEEN_ANCHORS

@@ -4,25 +4,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from drlcli.base.fields import Arguments, Count, Names, OneOrMany, Settings, Whole
-from drlcli.base.user_code import absolute
+from drlcli.base.fields import Arguments, Count, Names, OneOrMany, Settings, Whole, merged
+from drlcli.base.user_code import absolute, entry
 
-
-def _wrapper(written: Any) -> dict[str, Any]:
-    entry = {"_target_": written} if isinstance(written, str) else written
-    if not isinstance(entry, dict) or not isinstance(entry.get("_target_"), str):
-        raise ValueError("should be a name, or {_target_: name, argument: value, ...}")
-    return {**entry, "_target_": absolute(entry["_target_"])}
+EnvId = Annotated[str, AfterValidator(absolute)]
+Entries = Annotated[tuple[Annotated[Arguments, BeforeValidator(entry)], ...], OneOrMany]
+"""Classes of the user's, each with its arguments."""
+_Slots = Annotated[Count, Field(le=65_536)]
+_Backend = Literal["auto", "gymnasium"]
+_Copies = Literal["auto", "together", "apart", "one"]
 
 
 class EnvSettings(Settings):
-    id: Annotated[str, AfterValidator(absolute)]
+    id: EnvId
     """A Gymnasium id, or path/to/file.py:Class. `env=` sets it."""
     kwargs: Arguments
     """Arguments of the environment's constructor."""
-    wrappers: Annotated[tuple[Annotated[Arguments, BeforeValidator(_wrapper)], ...], OneOrMany]
+    wrappers: Entries
     """Wrappers, innermost first: a name, or {_target_: name, argument: value}."""
-    num_envs: Annotated[Count, Field(le=65_536)]
+    num_envs: _Slots
     """Copies of the environment that step together."""
     max_episode_steps: Count | None
     """A time limit for episodes. null keeps the environment's own."""
@@ -30,15 +30,43 @@ class EnvSettings(Settings):
     """How many of the latest observations the network sees."""
     drop: Names
     """Parts of a Dict or Tuple observation to leave out, such as mission or arm.name."""
-    backend: Literal["auto", "gymnasium"]
+    backend: _Backend
     """auto uses the compiled version of a classic-control task where it is the same task."""
     workers: Literal["auto"] | Whole
     """Processes that step environments beside the main one. Results do not depend on it."""
     import_path: str
     """Where the run was started: the environment's working folder, and where modules are sought."""
-    copies: Literal["auto", "together", "apart", "one"] = "auto"
+    copies: _Copies = "auto"
     """Copies can share a process, need one each, or only one can exist. auto tries it out."""
     masks: Literal["auto", "info", "none"] = "info"
     """auto finds action masks in info, in an action_masks() method or in the observation."""
     pictures: Literal["bounded", "any"] = "any"
     """Which 3-D Boxes of numbers go to a CNN: those with the bounds of pixels, or any."""
+
+
+class EnvOverrides(Settings):
+    """Where evaluation's environment differs from training's. What shapes the network cannot."""
+
+    id: EnvId | None = None
+    """Another environment to evaluate in, with the same spaces. `eval.env=` sets it."""
+    kwargs: Arguments = Field(default_factory=dict)
+    """Laid over env.kwargs for evaluation, as in eval.env.kwargs.split=test."""
+    wrappers: Entries | None = None
+    """In place of env.wrappers. [] is none, and null is training's."""
+    max_episode_steps: Count | None = None
+    """In place of env.max_episode_steps."""
+    num_envs: _Slots | None = None
+    """In place of env.num_envs, which is the most copies that evaluate together."""
+    backend: _Backend | None = None
+    """In place of env.backend."""
+    workers: Literal["auto"] | Whole | None = None
+    """In place of env.workers."""
+    copies: _Copies | None = None
+    """In place of env.copies."""
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value not in (None, {})}
+
+    def applied_to(self, env: EnvSettings) -> EnvSettings:
+        return env.model_copy(update=self.overrides | {"kwargs": merged(env.kwargs, self.kwargs)})

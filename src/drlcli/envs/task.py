@@ -11,6 +11,7 @@ from drlcli.envs import classic
 from drlcli.envs.batch import Envs, Spaces
 from drlcli.envs.building import EnvFactory, Wrap
 from drlcli.envs.gymnasium_envs import GymnasiumEnvs
+from drlcli.envs.statics import keeps_state_in
 from drlcli.envs.trial import Trial
 
 _SECONDS_A_ROUND_TRIP = 60e-6
@@ -24,10 +25,13 @@ _MOST_COPIES_APART = 256
 class Task:
     """It holds the copies that it was tried out on, so close it."""
 
-    def __init__(self, factory: EnvFactory, is_new: bool = True) -> None:
-        """A run that has begun may go on with what a new one would be refused."""
+    def __init__(
+        self, factory: EnvFactory, is_new: bool = True, metrics: Sequence[str] = ()
+    ) -> None:
+        """A run that has begun may go on with what a new one would be refused. `metrics` are keys
+        that `info` must hold when an episode ends."""
         self.factory, settings = factory.imported(), factory.settings
-        trial = Trial(self.factory, is_new)
+        trial = Trial(self.factory, is_new, metrics)
         self._trial: Trial | None = trial
         self.spaces, self.findings = trial.spaces, trial.findings
         changed = settings.kwargs or settings.wrappers or settings.frame_stack > 1
@@ -53,6 +57,19 @@ class Task:
     def adopt(self, spaces: Spaces) -> None:
         """Makes its observations read as they do in `spaces`, which must have the same layout."""
         self.spaces.observations.origin[:] = spaces.observations.origin
+
+    def beside(self, factory: EnvFactory, is_new: bool, metrics: Sequence[str]) -> Task:
+        """A task whose copies are to exist along with this one's, and not to change them."""
+        assert self._trial
+        shared = None if self.findings.is_gymnasiums else self._trial.statics()
+        other = Task(factory, is_new, metrics)
+        # As when a constructor loads its split of the data into a global.
+        name = shared.rewritten() if shared and other.findings.copies == "together" else None
+        if name and factory.settings.copies == "auto":
+            other.findings = copy.replace(
+                other.findings, copies="apart", cause=keeps_state_in(name)
+            )
+        return other
 
     def filmed(self, camera: Wrap) -> Task:
         task = copy.copy(self)

@@ -7,9 +7,10 @@ by a second copy while the first steps too, they show whether copies disturb eac
 import copy
 import functools
 import importlib
+import math
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from gymnasium.wrappers import TimeLimit
 from drlcli.base.errors import UserError, say
 from drlcli.base.processes import Worker, WorkerError
 from drlcli.envs import process_state
+from drlcli.envs.answers import figure, missing_metric
 from drlcli.envs.batch import MASK_KEY, Frame, Spaces
 from drlcli.envs.building import EnvFactory, is_gymnasiums, layers, misleading_wrapper
 from drlcli.envs.env_copy import EnvCopy
@@ -68,6 +70,9 @@ class Player:
         self.observed: list[Any] = []
         self.seconds: list[float] = []
         self.mask_source = "unseen"
+        self._info: Mapping[str, Any] = {}
+        self._ending: Mapping[str, Any] | None = None
+        """The `info` with which the latest episode ended."""
 
     def spaces(self, masked: bool = False) -> Spaces:
         spaces = self.copy.env.observation_space, self.copy.env.action_space
@@ -92,8 +97,18 @@ class Player:
         observation, reward, terminated, truncated, info = self.copy.step(action)
         self.seconds.append(time.perf_counter() - began)
         self._note(observation, info, reward, terminated or truncated)
+        self._info = info
         if terminated or truncated:
+            self._ending = dict(info)
             self.reset()
+
+    def look_for(self, key: str) -> None:
+        """Refuses a key that `info` lacks at the end of an episode, if one ends soon enough."""
+        deadline = time.perf_counter() + _MOST_SECONDS
+        while self._ending is None and key not in self._info and time.perf_counter() < deadline:
+            self.step()
+        if math.isnan(figure(self._ending or self._info, key)) and self._ending is not None:
+            raise missing_metric(key, self._ending)
 
     def trace(self) -> np.ndarray:
         return np.array(self.rows)
@@ -153,45 +168,49 @@ class Trial:
     """Its copies stay open until `close`, since closing one may end what the real ones need, as
     `pygame.quit()` does."""
 
-    def __init__(self, factory: EnvFactory, is_new: bool) -> None:
+    def __init__(self, factory: EnvFactory, is_new: bool, metrics: Sequence[str] = ()) -> None:
+        """`metrics` are keys that `info` must hold when an episode ends."""
         self._factory, self._open = factory, ExitStack()
         try:
-            self._run(is_new)
+            self._first = self._player()
+            self.spaces, self.findings = self._run(is_new, metrics)
         except BaseException:
             self.close()
             raise
         finally:
             process_state.leave()
 
+    def statics(self) -> Statics:
+        """What its copies share, as it is now."""
+        return statics_of(self._first.copy, self._factory)
+
     def close(self) -> None:
         self._open.close()
 
-    def _run(self, is_new: bool) -> None:
-        first, asked = self._player(), self._factory.settings.copies
+    def _run(self, is_new: bool, metrics: Sequence[str]) -> tuple[Spaces, Findings]:
+        first, asked = self._first, self._factory.settings.copies
         if fault := misleading_wrapper(first.copy.env):
             if is_new:
                 raise UserError(fault)
             say(fault)
         known = is_gymnasiums(first.copy.env)
         first.begin()
-        statics = statics_of(first.copy, self._factory)
+        statics, rewritten = self.statics(), None
 
-        self._rewritten: str | None = None
         began = time.perf_counter()
         for steps in range(FEWEST_STEPS if known else _MOST_STEPS):
             if steps >= FEWEST_STEPS and time.perf_counter() > began + _MOST_SECONDS:
                 break
             first.step()
             if steps in (0, FEWEST_STEPS - 1):  # a clock may be back at 0 by the end
-                self._rewritten = self._rewritten or statics.rewritten()
-        self._steps, self._alone = len(first.seconds), first.trace()
-        self._again: np.ndarray | None = None
-        self._repeats = False
+                rewritten = rewritten or statics.rewritten()
+        alone = _Alone(first.trace(), len(first.seconds), self._player)
+        for key in metrics:
+            first.look_for(key)
         first.reset()  # with no seed, as all later ones are
 
         spaces = first.spaces(masked=first.mask_source not in ("none", "unseen"))
-        self.spaces = Spaces.from_json(spaces.to_json())  # without the copy's generators
-        self.findings = Findings(
+        findings = Findings(
             is_gymnasiums=known,
             has_time_limit=any(isinstance(each, TimeLimit) for each in layers(first.copy.env)),
             mask_source=first.mask_source,
@@ -202,36 +221,37 @@ class Trial:
             cause=f"env.copies={asked} says so",
         )
         if asked == "auto" and not known:
-            copies, cause = self._how_copies_can_exist(first, statics)
-            self.findings = copy.replace(self.findings, copies=copies, cause=cause)
-        if self._repeats:
-            fingerprint = _fingerprint(self._alone[: FEWEST_STEPS + 1])
-            self.findings = copy.replace(self.findings, fingerprint=fingerprint)
-        if known or self.findings.copies != "together":
+            rewritten = rewritten or statics.rewritten()
+            copies, cause = self._how_copies_exist(alone, statics, rewritten, findings.uses_torch)
+            fingerprint = _fingerprint(alone.trace[: FEWEST_STEPS + 1]) if alone.repeats else None
+            findings = copy.replace(findings, copies=copies, cause=cause, fingerprint=fingerprint)
+        if known or findings.copies != "together":
             self.close()
+        return Spaces.from_json(spaces.to_json()), findings  # without the copy's generators
 
-    def _how_copies_can_exist(self, first: Player, statics: Statics) -> tuple[Copies, str]:
+    def _how_copies_exist(
+        self, alone: _Alone, statics: Statics, rewritten: str | None, uses_torch: bool
+    ) -> tuple[Copies, str]:
         # A program that passed its class in may well read its globals afterwards, and copies that
         # each opened one log would write over each other.
         may_move = not self._factory.function and not statics.has_open_file
-        rewritten = self._rewritten or statics.rewritten()
         shared = statics.generator or (rewritten if may_move else None)
         try:
-            disturbed = self._is_disturbed(self._trace(self._player(), first))
+            disturbed = alone.differs_from(_trace(self._player(), self._first, alone.steps))
         except UserError:
             raise
         except Exception as error:
             cause = f"a second copy fails while the first is open, with {error!r}"
-            return "one" if self._trace_apart() is None else "apart", cause
+            return "one" if self._trace_apart(alone.steps, uses_torch) is None else "apart", cause
         if disturbed:
-            apart = self._trace_apart()
-            helps = apart is not None and not self._is_disturbed(apart)
+            apart = self._trace_apart(alone.steps, uses_torch)
+            helps = apart is not None and not alone.differs_from(apart)
             return "apart" if helps else "one", "its copies disturb each other"
         if shared and not self._factory.unsendable():
             return "apart", keeps_state_in(shared)
         return "together", ""
 
-    def _trace_apart(self) -> np.ndarray | None:
+    def _trace_apart(self, steps: int, uses_torch: bool) -> np.ndarray | None:
         """Of two copies in two processes, if they can be."""
         self.close()
         process_state.leave()
@@ -239,41 +259,51 @@ class Trial:
             return None
         with suppress(WorkerError, UserError), ExitStack() as stack:
             ours, other = (
-                stack.enter_context(
-                    closing(_PlayerInWorker(self._factory, seed, self.findings.uses_torch))
-                )
+                stack.enter_context(closing(_PlayerInWorker(self._factory, seed, uses_torch)))
                 for seed in (0, 1)
             )
             other.begin()
-            return self._trace(ours, other)
+            return _trace(ours, other, steps)
         return None
-
-    def _is_disturbed(self, beside: np.ndarray) -> bool:
-        """Whether a trace differs from the lone one by more than the environment's own chance."""
-        if np.array_equal(beside, self._alone):
-            self._repeats = True
-            return False
-        if self._again is None:
-            self._again = self._trace(self._player(), None)
-        if np.array_equal(self._again, self._alone):
-            return True
-        # It has chance that no seed reaches. What moves, and yet repeats, must repeat here too.
-        rows = min(map(len, (self._alone, self._again, beside)))
-        alone, again, beside = self._alone[:rows], self._again[:rows], beside[:rows]
-        telling = (alone == again).all(0) & ((np.diff(alone, axis=0) != 0).mean(0) > 0.5)
-        return bool((alone != beside)[:, telling].any())
-
-    def _trace(self, player: Any, other: Any) -> np.ndarray:
-        player.begin()
-        for _ in range(self._steps):
-            if other:
-                other.step()
-            player.step()
-        trace: np.ndarray = player.trace()
-        return trace
 
     def _player(self) -> Player:
         return self._open.enter_context(closing(Player(self._factory, seed=0)))
+
+
+class _Alone:
+    """What a copy does when no other steps."""
+
+    def __init__(self, trace: np.ndarray, steps: int, new_player: Callable[[], Player]) -> None:
+        self.trace, self.steps, self._new_player = trace, steps, new_player
+        self.repeats = False
+        """Whether another copy has been seen to do the same."""
+
+    def differs_from(self, beside: np.ndarray) -> bool:
+        """By more than the environment's own chance."""
+        if np.array_equal(beside, self.trace):
+            self.repeats = True
+            return False
+        if np.array_equal(self._again, self.trace):
+            return True
+        # It has chance that no seed reaches. What moves, and yet repeats, must repeat here too.
+        rows = min(map(len, (self.trace, self._again, beside)))
+        alone, again, beside = self.trace[:rows], self._again[:rows], beside[:rows]
+        telling = (alone == again).all(0) & ((np.diff(alone, axis=0) != 0).mean(0) > 0.5)
+        return bool((alone != beside)[:, telling].any())
+
+    @functools.cached_property
+    def _again(self) -> np.ndarray:
+        return _trace(self._new_player(), None, self.steps)
+
+
+def _trace(player: Any, other: Any, steps: int) -> np.ndarray:
+    player.begin()
+    for _ in range(steps):
+        if other:
+            other.step()
+        player.step()
+    trace: np.ndarray = player.trace()
+    return trace
 
 
 def _fingerprint(trace: np.ndarray) -> str:

@@ -135,6 +135,7 @@ def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def settings_checksum(flat: dict[str, Any]) -> str:
     """Kept in the result, it tells whether `config.yaml` still says what was trained."""
-    trained = ("algo.", "net.", "env.kwargs.", "seed", "total_steps")
+    trained: tuple[str, ...] = ("algo.", "net.", "env.kwargs.", "seed", "total_steps")
+    trained += ("callbacks", "eval.env.", "eval.metric", "eval.mode")
     settings = sorted((key, repr(value)) for key, value in flat.items() if key.startswith(trained))
     return f"{zlib.crc32(repr(settings).encode()):08x}"

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drlcli.runs.criterion import RETURN, Criterion
 from drlcli.runs.events import Point, has_gap, last_step, read_curves
 from drlcli.sweeps import statistics
-from drlcli.sweeps.grouping import identity, in_one_project, labels, split
+from drlcli.sweeps.grouping import ground, identity, in_one_project, labels, split
 from drlcli.sweeps.results import Apart, Scored
 
 SEEDS_FOR_INTERVAL, SEEDS_TO_TELL = 3, 5
@@ -47,9 +48,10 @@ class Group(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """Scores in different environments are never ranked against each other."""
+    """Scores in different environments, or by different metrics, are never ranked together."""
 
     env: str
+    criterion: Criterion
     threshold: float | None
     groups: list[Group]
     without_curves: list[Path]
@@ -76,20 +78,21 @@ def compare(
             apart.append(
                 Apart(run.folder, "repeated", f"same settings, code and seed as {first.folder}")
             )
-    by_env = split(scored.values(), lambda run: run.settings["env.id"])
+    by_env = split(scored.values(), lambda run: (ground(run), run.criterion))
     return Comparison([_table(each, threshold, names or {}) for each in by_env], apart)
 
 
 def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str]) -> Ranking:
-    env = str(runs[0].settings["env.id"])
+    env, criterion = ground(runs[0]), runs[0].criterion
     threshold = _usual_threshold(env, runs) if threshold is None else threshold
     parts = split(runs, identity)
     scores = [np.array([run.score for run in part]) for part in parts]
     means = [float(statistics.interquartile_mean(each)) for each in scores]
+    merits = [criterion.sign * each for each in scores]
     firsts = {} if threshold is None else {run.folder: _first(run, threshold) for run in runs}
     reached = [_reaching([firsts.get(run.folder) for run in part]) for part in parts]
     soonest = [each.steps if each else math.inf for each in reached]
-    order = sorted(range(len(parts)), key=lambda i: (-means[i], soonest[i]))
+    order = sorted(range(len(parts)), key=lambda i: (-criterion.sign * means[i], soonest[i]))
     labelled, best = labels([part[0] for part in parts], names), order[0]
     groups = [
         Group(
@@ -100,12 +103,14 @@ def _table(runs: list[Scored], threshold: float | None, names: Mapping[Path, str
             if len(scores[i]) >= SEEDS_FOR_INTERVAL
             else None,
             reached[i],
-            None if i == best else statistics.probability_of_beating(scores[best], scores[i]),
-            "best" if i == best else _verdict(scores[best], scores[i], len(parts)),
+            None if i == best else statistics.probability_of_beating(merits[best], merits[i]),
+            "best" if i == best else _verdict(merits[best], merits[i], len(parts)),
         )
         for i in order
     ]
-    return Ranking(env, threshold, groups, [run for run in firsts if firsts[run] is None])
+    return Ranking(
+        env, criterion, threshold, groups, [run for run in firsts if firsts[run] is None]
+    )
 
 
 def _verdict(best: np.ndarray, other: np.ndarray, groups: int) -> str:
@@ -135,6 +140,8 @@ def _usual_threshold(env: str, runs: list[Scored]) -> float | None:
     goals = {run.settings.get("stop.at_return") for run in runs}
     if len(goals) == 1 and None not in goals:
         return goals.pop()
+    if runs[0].criterion != Criterion():
+        return None
     from gymnasium import registry
 
     return registry[env].reward_threshold if env in registry else None
@@ -150,11 +157,14 @@ def whole_curve(run: Scored, tag: str) -> list[Point] | None:
 
 def _first(run: Scored, threshold: float) -> tuple[float, float] | None:
     """The step and the second at which it reached the threshold, if that is known."""
-    tag = "eval/return" if run.settings.get("eval.episodes") else "train/return"
+    metric = run.criterion.metric
+    in_training = "train/return" if metric == RETURN else f"info/{metric}"
+    tag = f"eval/{metric}" if run.settings.get("eval.episodes") else in_training
     if not (curve := whole_curve(run, tag)):
         return None
     # Curves are stored in single precision.
-    first = next((point for point in curve if point.value >= np.float32(threshold)), None)
+    goal = float(np.float32(threshold))
+    first = next((point for point in curve if run.criterion.reaches(point.value, goal)), None)
     return (first.step, first.seconds) if first else (math.inf, math.inf)
 
 

@@ -10,7 +10,14 @@ from drlcli.base import yaml_text
 from drlcli.sweeps.results import Change, Scored
 
 _NO_EFFECT_ON_LEARNING = ("checkpoint.", "log.", "env.workers", "env.import_path")
-_PATHS = ("env.id", "env.wrappers", "net.module", "algo._target_", "init")
+_PATHS: tuple[str, ...] = ("env.id", "env.wrappers", "net.module", "algo._target_", "init")
+_PATHS += ("eval.env.id", "eval.env.wrappers", "callbacks")
+_GROUND = ("eval.env.kwargs.", "eval.env.wrappers", "eval.env.max_episode_steps")
+_BEFORE_THEY_EXISTED: dict[str, Any] = {
+    "callbacks": [],
+    "eval.metric": "return",
+    "eval.mode": "max",
+}
 
 
 def split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Scored]]:
@@ -23,6 +30,15 @@ def split(runs: Iterable[Scored], key: Callable[[Scored], Any]) -> list[list[Sco
 def identity(run: Scored) -> str:
     """Runs with one identity differ only in their seed."""
     return f"{_as_declared(run)} {run.result.inputs}"
+
+
+def ground(run: Scored) -> str:
+    """The environment in which it was scored, with what `eval.env.*` changed of its task."""
+    settings = run.settings
+    keys = sorted(key for key in settings if key.startswith(_GROUND) and settings[key] is not None)
+    return " ".join(
+        [str(settings.get("eval.env.id") or settings["env.id"]), *_words(settings, keys)]
+    )
 
 
 def _as_declared(run: Scored) -> str:
@@ -46,7 +62,7 @@ def in_one_project(runs: Iterable[Scored]) -> Iterator[Scored]:
 def _compared(run: Scored) -> dict[str, Any]:
     return {
         key: value
-        for key, value in run.settings.items()
+        for key, value in (_BEFORE_THEY_EXISTED | run.settings).items()
         if key != "seed" and not key.startswith(_NO_EFFECT_ON_LEARNING)
     }
 
@@ -65,7 +81,7 @@ def _matters(change: Change, run: Scored) -> bool:
     if not change.step or change.key.startswith(_NO_EFFECT_ON_LEARNING):
         return False
     if change.key.startswith("eval."):  # the final score is taken with the new settings
-        return run.settings.get("stop.at_return") is not None
+        return run.settings.get("stop.at_return") is not None or bool(run.settings.get("callbacks"))
     return not (change.key.startswith("stop.") and change.now is None)
 
 

@@ -89,7 +89,7 @@ def plan(composer: Composer, swept: list[Swept]) -> Plan:
 def _kind(settings: RunSettings) -> str:
     shapes = {key: value for key, value in settings.algo if not isinstance(value, float | Linear)}
     rest = settings.env, settings.net, settings.init, settings.device, settings.compile
-    return repr((shapes, rest))
+    return repr((shapes, rest, settings.callbacks, settings.eval.env, settings.eval.metric))
 
 
 def try_out(pool: Pool, kinds: Iterable[TryOut]) -> Code:

@@ -51,7 +51,7 @@ def _draw(axes: Axes, table: Ranking, tag: str) -> None:
         if seeds >= SEEDS_FOR_INTERVAL:
             low, high = np.transpose([statistics.bootstrap_interval(each) for each in values])
             axes.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-    if table.threshold is not None and tag.endswith("/return"):
+    if table.threshold is not None and tag.endswith(f"/{table.criterion.metric}"):
         axes.axhline(table.threshold, color="grey", linestyle=":", linewidth=1)
     best = f", best {_MOST_LINES} of {len(table.groups):,}" * (len(table.groups) > _MOST_LINES)
     axes.set_title(f"{table.env}: interquartile mean and 95% interval{best}")

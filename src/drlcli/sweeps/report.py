@@ -14,7 +14,7 @@ from drlcli.sweeps.results import Apart
 _COLUMNS = (
     *("env", "settings", "seeds", "iqm", "iqm_low", "iqm_high", "p_best_beats_it", "verdict"),
     *("threshold", "seeds_reaching", "median_steps", "median_seconds"),
-    *("seeds_with_curves", "episodes_cut", "seeds_sampled", "code"),
+    *("seeds_with_curves", "episodes_cut", "seeds_sampled", "code", "metric", "mode"),
 )
 CUT = "* Episodes were cut at eval.max_episode_steps, so the score is of their first steps only."
 
@@ -44,7 +44,7 @@ def _table(table: Ranking, most_rows: int | None, more_seeds: str) -> Iterator[s
         head += ["P(best wins)", "verdict"]
     rows = ([cells.get(name, "-") for name in head] for cells in map(_cells, groups))
     titles = [f"reach {table.threshold:g}" if name == "reach" else name for name in head]
-    yield f"{table.env}: final return, as the interquartile mean (IQM) over seeds"
+    yield f"{table.env}: final {table.criterion}, as the interquartile mean (IQM) over seeds"
     yield from _aligned([titles, *rows])
     yield from _more(len(table.groups) - len(groups))
     if any(group.episodes_cut for group in groups):
@@ -121,6 +121,7 @@ def as_csv(comparison: Comparison) -> str:
             *(group.beaten, group.verdict, table.threshold),
             *(group.reaching or (None, None, None, None)),
             *(group.episodes_cut, group.seeds_sampled, group.runs[0].result.code),
+            *table.criterion,
         ]
         for table in comparison.tables
         for group in table.groups

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from drlcli.base.errors import UserError
+from drlcli.runs.criterion import RETURN, Criterion, Mode
 from drlcli.runs.folder import (
     CONFIG,
     RESULT,
@@ -29,13 +30,16 @@ class Change(BaseModel):
 
 
 class Result(BaseModel):
-    """What a comparison needs of `result.json`. 0.1.0 wrote nothing from `code` on."""
+    """What a comparison needs of `result.json`. 0.1.0 wrote nothing from `eval_score` on."""
 
     status: str
     steps: int = 0
     ended_by: str | None = None
     error: str | None = None
     eval_return: float | None = None
+    eval_score: float | None = None
+    eval_metric: str = RETURN
+    eval_mode: Mode = "max"
     code: str | None = None
     inputs: list[str] = []
     settings: str | None = None
@@ -50,6 +54,10 @@ class Scored(NamedTuple):
     """By dotted key."""
     score: float
     result: Result
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.result.eval_metric, self.result.eval_mode)
 
 
 class Apart(NamedTuple):
@@ -110,6 +118,7 @@ def _read(folder: Path) -> Scored | Apart:
         return Apart(folder, "edited", f"its {CONFIG} is no longer what it was trained with")
     if result.ended_by == "pruning":
         return Apart(folder, "pruned")
-    if result.eval_return is None or not math.isfinite(result.eval_return):
+    score = result.eval_return if result.eval_metric == RETURN else result.eval_score
+    if score is None or not math.isfinite(score):
         return Apart(folder, "unscored", "it had no final evaluation")
-    return Scored(folder, settings, result.eval_return, result)
+    return Scored(folder, settings, score, result)

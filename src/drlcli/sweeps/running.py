@@ -19,8 +19,8 @@ from drlcli.sweeps import pinning
 from drlcli.sweeps.members import LOG, record_failure
 from drlcli.sweeps.pool import Pool
 from drlcli.training.building import Extras
+from drlcli.training.ended_run import Run
 from drlcli.training.interrupts import Interrupted, stop_requests
-from drlcli.training.lifecycle import Run
 from drlcli.training.loop import Pruner
 from drlcli.training.progress import open_display
 

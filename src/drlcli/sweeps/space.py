@@ -20,7 +20,16 @@ from drlcli.runs.folder import flattened
 type Space = dict[str, Any]
 """For each dotted key, a list of choices or the fields of a `Range`."""
 
-_NOT_SEARCHED = ("seed", "algo", "env", "net", "preset", "algo.name", "algo._target_")
+_NOT_SEARCHED: tuple[str, ...] = (
+    "seed",
+    "algo",
+    "env",
+    "net",
+    "preset",
+    "algo.name",
+    "algo._target_",
+)
+_NOT_SEARCHED += ("eval.metric", "eval.mode")  # trials must be scored alike
 
 
 class Range(Settings):

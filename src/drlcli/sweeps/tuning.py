@@ -23,6 +23,7 @@ from drlcli.config import stored
 from drlcli.config.moving import project_of
 from drlcli.config.overrides import Override
 from drlcli.config.settings_tree import Tree, algo_settings_class, overridden, run_settings
+from drlcli.runs.criterion import Mode, score_in
 from drlcli.runs.folder import CONFIG, read_result, shell_word
 from drlcli.sweeps import members, pinning
 from drlcli.sweeps.planning import as_member
@@ -34,6 +35,7 @@ from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.progress import open_display
 
 _STUDY = "search"
+_MAY_NAME_CODE = ("env.", "eval.env", "net.module", "net.kwargs", "callbacks")
 _STAGES, _STAGES_SPARED = 10, 3
 """Trials are compared at each tenth of a run, but not in the first few."""
 
@@ -60,7 +62,7 @@ class Search(NamedTuple):
 
     def choices(self) -> list[Tree]:
         """The starting settings, and those with each choice that can lead to other code."""
-        keys = (key for key in self.space if key.startswith(("env.", "net.module", "net.kwargs")))
+        keys = (key for key in self.space if key.startswith(_MAY_NAME_CODE))
         listed = {key: self.space[key] for key in keys if isinstance(self.space[key], list)}
         drawn = [[Override(key, value)] for key in listed for value in listed[key]]
         return [self.settings(each) for each in ([], *drawn)]
@@ -84,11 +86,12 @@ def _storage(folder: Path) -> optuna.storages.RDBStorage:
     return optuna.storages.RDBStorage(url, engine_kwargs=options)
 
 
-def open_study(folder: Path) -> optuna.Study:
+def open_study(folder: Path, mode: Mode = "max") -> optuna.Study:
+    """One that exists keeps the direction that it was made with."""
     return optuna.create_study(
         storage=_storage(folder),
         study_name=_STUDY,
-        direction="maximize",
+        direction="maximize" if mode == "max" else "minimize",
         pruner=optuna.pruners.MedianPruner(n_warmup_steps=_STAGES_SPARED),
         load_if_exists=True,
     )
@@ -144,7 +147,7 @@ class TrialJob(NamedTuple):
             result = read_result(run)
             if result["ended_by"] == "pruning":
                 return Outcome(TrialState.PRUNED)
-            scores.append(result["eval_return"])
+            scores.append(score_in(result) or 0.0)
         return Outcome(TrialState.COMPLETE, fmean(scores))
 
 
@@ -160,7 +163,7 @@ def run_search(pool: Pool, folder: Path, search: Search) -> optuna.Study:
     A trial that fails, other than through its settings, stays running in the study. It is tried
     once more at the end, and again by each resume.
     """
-    study, began = open_study(folder), time.monotonic()
+    study, began = open_study(folder, search.start["eval"].get("mode", "max")), time.monotonic()
     deadline = began + (search.seconds or math.inf)
     ended = len(study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED)))
     before, note = ended, _standing(study)
@@ -265,7 +268,7 @@ def rank(study: optuna.Study, folder: Path, space: Space) -> Ranking:
         raise UserError(
             f"No trial came to its end. Each run's {members.LOG} says why. Mend that, and {then}."
         )
-    best, runs = max(
+    best, runs = (max if study.direction == optuna.study.StudyDirection.MAXIMIZE else min)(
         ranked, key=lambda each: (each[0].value, fmean(each[0].intermediate_values.values() or [0]))
     )
     return Ranking(best, runs, outdated)

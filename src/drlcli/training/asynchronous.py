@@ -21,6 +21,7 @@ from drlcli.base.errors import NotFinite, UserError
 from drlcli.base.processes import Worker, close_all
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
+from drlcli.envs.calls import CallLog
 from drlcli.training.learner import Agent, Learner, Recipe
 from drlcli.training.reports import MeanMetrics, Report
 
@@ -60,8 +61,16 @@ class _AsynchronousLearner:
             setattr(owner, name, torch.from_numpy(array) if is_tensor else array)
         self._learner.collector.keep_longest_in(agent.longest_episode)
 
-    def ready(self) -> None:
+    def ready(self, calls: list[str]) -> None:
+        """`calls` are those that the environments had before a resume."""
         self._agent.normalizer.publish()
+        for call in calls:
+            self.call_envs(call)
+        if calls:
+            self._learner.collector.envs.restart()
+
+    def call_envs(self, call: str) -> list[str]:
+        return self._learner.call_envs(call)
 
     def work(self, progress: float, most_steps: int) -> Report:
         learner, began, before = self._learner, time.monotonic(), self._learner.steps
@@ -90,13 +99,20 @@ class Asynchronous:
         self.agent, self.steps = Agent(recipe, recipe.settings.seed), 0
         self._recipe, self._count = recipe, workers
         self._workers: list[Worker] = []
+        self._idle: list[Worker] = []
+        self._reports: list[Report] = []
+        self._calls = CallLog()
         self._shared: list[np.ndarray] = []
         self._means = MeanMetrics()
 
     def advance(self, progress: float) -> None:
-        for worker in self._reported() if self._workers else self._start():
-            shift = self._recipe.settings.total_steps // (100 * self._count)
-            worker.send("work", progress, max(shift, 1))
+        self._wait_for(1)
+        while self._reports:  # only here, so that the step stands still for a callback
+            self.steps += (report := self._reports.pop()).steps
+            self._means.add(report)
+        shift = self._recipe.settings.total_steps // (100 * self._count)
+        while self._idle:
+            self._idle.pop().send("work", progress, max(shift, 1))
         for own, shared in zip(_arrays(self.agent), self._shared, strict=True):
             own[...] = shared
         self.agent.normalizer.publish()
@@ -108,12 +124,23 @@ class Asynchronous:
     def drain(self) -> dict[str, float]:
         return self._means.drain()
 
+    def call_envs(self, call: str) -> list[str]:
+        self._wait_for(self._count)
+        answers = []
+        for worker in self._workers:
+            worker.send("call_envs", call)
+            answers += worker.receive()
+        self._calls.add(call)
+        return answers
+
     def export_state(self) -> dict[str, Any]:
-        return {"agent": export_state(self.agent), "steps": self.steps}
+        calls = self._calls.export_state()
+        return {"agent": export_state(self.agent), "steps": self.steps, "calls": calls}
 
     def restore_state(self, state: dict[str, Any]) -> None:
         restore_state(self.agent, state["agent"])
         self.steps = state["steps"]
+        self._calls.restore_state(state.get("calls", []))
         self.agent.interrupted = f"{self._recipe.settings.algo.name}'s workers do not save theirs"
 
     def close(self) -> None:
@@ -121,7 +148,7 @@ class Asynchronous:
         with closing(self.agent.evaluation):
             close_all(workers)
 
-    def _start(self) -> list[Worker]:
+    def _start(self) -> None:
         arrays = _arrays(self.agent)
         # The files go once every worker has mapped them, so a kill leaves nothing behind.
         with tempfile.TemporaryDirectory(prefix="drl-shared-") as folder:
@@ -131,22 +158,22 @@ class Asynchronous:
             for index in range(self._count):
                 seed = derive(self._recipe.settings.seed, "worker", index, self.steps)
                 build = functools.partial(_AsynchronousLearner, self._recipe, seed, folder)
-                self._workers.append(
-                    Worker(f"{self._recipe.settings.algo.name}'s worker {index}", build)
-                )
-                self._workers[-1].send("ready")
+                name = f"{self._recipe.settings.algo.name}'s worker {index}"
+                self._workers.append(Worker(name, build))
+                self._workers[-1].send("ready", list(self._calls))
             for worker in self._workers:
                 worker.receive()
-        return self._workers
+        self._idle = list(self._workers)
 
-    def _reported(self) -> list[Worker]:
-        ready = cast(list[Worker], wait(cast(Any, self._workers)))
-        for worker in ready:
-            try:
-                report: Report = worker.receive()
-            except NotFinite as error:
-                error.step = None  # it counts that worker's steps alone
-                raise
-            self.steps += report.steps
-            self._means.add(report)
-        return ready
+    def _wait_for(self, idle: int) -> None:
+        if not self._workers:
+            self._start()
+        while len(self._idle) < idle:
+            busy = [worker for worker in self._workers if worker not in self._idle]
+            for worker in cast(list[Worker], wait(cast(Any, busy))):
+                try:
+                    self._reports.append(worker.receive())
+                except NotFinite as error:
+                    error.step = None  # it counts that worker's steps alone
+                    raise
+                self._idle.append(worker)

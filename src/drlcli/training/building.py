@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from drlcli.algos import catalogue
 from drlcli.algos.settings import AsynchronousSettings
 from drlcli.base import ranks, user_code
 from drlcli.base.errors import UserError, say
@@ -17,6 +18,7 @@ from drlcli.go.settings import board_size
 from drlcli.nets.networks import NetBuilder
 from drlcli.runs.models import load_weights
 from drlcli.runs.naming import PYTHON_NET
+from drlcli.runs.policy import require_same_spaces
 from drlcli.training import distributed, runtime
 from drlcli.training.driver import Driver
 from drlcli.training.learner import Learner, Recipe
@@ -32,6 +34,8 @@ class Extras:
     net: NetBuilder | None = None
     prune: Pruner | None = None
     quiet: bool = False
+    callbacks: tuple[object, ...] = ()
+    """Those that `callbacks` in the settings marks as passed from Python, in their order."""
 
 
 def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | None:
@@ -44,31 +48,51 @@ def own_network(module: str | None, given: NetBuilder | None) -> NetBuilder | No
 
 
 def recipe_for(settings: RunSettings, extras: Extras, fresh: bool = True) -> Recipe:
-    """Tries the environment out, and decides what was left to `auto`. Close its task."""
+    """Tries the environment out, and decides what was left to `auto`. Close it afterwards."""
     if board_size(settings.env.id):
-        raise UserError(f"{settings.algo.name} cannot play Go. Use algo=alphago or algo=alphazero.")
+        raise UserError(f"{settings.algo.name} cannot play Go. Use {catalogue.FOR_GO}.")
+    # Only the environment that is scored in has to give the metric.
+    metrics = settings.eval.criterion.info_keys if settings.eval.is_on else ()
+    is_other = settings.eval.is_on and settings.eval_env != settings.env
     with ExitStack() as unless_all_is_well:
-        task = Task(EnvFactory(settings.env, extras.env), fresh)
-        unless_all_is_well.callback(task.close)
-        _require_room(settings, task)
+        task = Task(EnvFactory(settings.env, extras.env), fresh, () if is_other else metrics)
+        eval_task = unless_all_is_well.enter_context(closing(task))
+        _require_room(settings, task, is_other)
         if settings.net.normalize_obs:
             task.spaces.observations.origin[:] = task.findings.origin
+        if is_other:
+            eval_task = task.beside(eval_factory(settings, extras.env), fresh, metrics)
+            unless_all_is_well.callback(eval_task.close)
+            require_same_spaces(task.spaces, eval_task.spaces, "With eval.env.*, the environment")
+            eval_task.require_room_for(1)
+            eval_task.spaces = task.spaces  # one origin for both, also after a restore
         net = own_network(settings.net.module, extras.net)
-        recipe = Recipe(runtime.decide(settings, task.spaces), task, net)
+        recipe = Recipe(runtime.decide(settings, task.spaces), task, net, eval_task)
         unless_all_is_well.pop_all()
     return recipe
 
 
-def _require_room(settings: RunSettings, task: Task) -> None:
+def eval_factory(settings: RunSettings, function: Callable[..., Any] | None) -> EnvFactory:
+    """`function` is training's environment, if that was passed from Python."""
+    return EnvFactory(settings.eval_env, None if settings.eval.env.id else function)
+
+
+def _require_room(settings: RunSettings, task: Task, evaluates_elsewhere: bool) -> None:
     if task.exists_once and isinstance(settings.algo, AsynchronousSettings):
-        task.require_room_for(2, "Use algo=a2c env.num_envs=1, which learns in one process")
+        remedy = f"Use algo={catalogue.FOR_ONE_PROCESS} env.num_envs=1, which learns in one process"
+        task.require_room_for(2, remedy)
     task.require_room_for(settings.env.num_envs)
     if task.findings.copies == "apart" and settings.env.copies == "auto":
         say(
             f"Each copy of the environment gets a process of its own, as {task.findings.cause}. "
             "That is slower. If the copies may share that, set env.copies=together."
         )
-    if task.exists_once and (settings.eval.episodes or settings.eval.final_episodes):
+    if task.exists_once and evaluates_elsewhere and settings.eval_env.id == settings.env.id:
+        raise UserError(
+            f"Only one copy of the environment can exist: {task.findings.cause}. Leave out "
+            "eval.env.*, and give those settings to `drl eval` once the run has ended."
+        )
+    if task.exists_once and settings.eval.is_on and not evaluates_elsewhere:
         say(
             f"Only one copy of the environment can exist: {task.findings.cause}. So it is also "
             "evaluated, between training's episodes, and eval.* changes what is trained on."
@@ -94,7 +118,7 @@ def build(
     settings = distributed.shared_out(settings) if ranks.count > 1 else settings
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras, fresh)
     if recipe:
-        stack.callback(recipe.task.close)
+        stack.callback(recipe.close)
     settings = recipe.settings if recipe else runtime.decide(settings, None)
     stack.enter_context(runtime.threads(int(settings.threads)))
     stack.enter_context(runtime.on_device(settings.device))

@@ -5,6 +5,7 @@ shared where they are worked out (`base/ranks.py`), so all ranks hold the same w
 the loop and owns the folder. The others do as it says, and write nothing.
 """
 
+import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 from drlcli.algos.catalogue import FOR_TORCHRUN
 from drlcli.base import ranks, signals
 from drlcli.base.errors import UserError
+from drlcli.base.processes import WorkerError
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
 from drlcli.training.learner import Learner, Recipe
@@ -48,6 +50,17 @@ class _Rank:
     def advance(self, progress: float) -> None:
         self.learner.advance(progress)
 
+    def call_envs(self, call: str) -> list[Any]:
+        """A rank whose environment raises must stay, for the checkpoint."""
+        try:
+            answers: list[str] | str = self.learner.call_envs(call)
+        except Exception:
+            answers = f"In rank {ranks.index}:\n{traceback.format_exc()}"
+            if not ranks.index:
+                ranks.to_leader(answers)
+                raise
+        return ranks.to_leader(answers)
+
     def report(self) -> list[Any]:
         return ranks.to_leader(self.learner.report(1))
 
@@ -70,7 +83,7 @@ def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
         recipe.task.adopt(Spaces.from_json(spaces))  # its own trial may have seen other data
         torch.set_num_threads(int(recipe.settings.threads))
         rank = _Rank(recipe)
-        with closing(recipe.task), closing(rank.learner):
+        with closing(recipe), closing(rank.learner):
             while True:
                 method, arguments = ranks.from_leader()
                 _CALLS[method](rank, *arguments)
@@ -78,7 +91,10 @@ def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
 
 class Leader:
     def __init__(self, recipe: Recipe) -> None:
-        theirs = recipe.settings.as_written() | {"init": None}
+        theirs = recipe.settings.as_written()
+        theirs |= {"init": None, "callbacks": []}  # these, and evaluation, are rank 0's alone
+        theirs["eval"] |= {"env": {}, "episodes": 0, "final_episodes": 0}
+        theirs["stop"]["at_return"] = None
         with ranks.minding_losses():
             ranks.from_leader([theirs, recipe.task.spaces.to_json()])
         self._rank = _Rank(recipe)
@@ -100,6 +116,12 @@ class Leader:
         for report in self._all("report"):
             means.add(Report(*report))
         return means.drain()
+
+    def call_envs(self, call: str) -> list[str]:
+        by_rank = self._all("call_envs", call)
+        for failure in (each for each in by_rank if isinstance(each, str)):
+            raise WorkerError(failure)
+        return [answer for answers in by_rank for answer in answers]
 
     def export_state(self) -> dict[str, Any]:
         own, *others = self._all("states")

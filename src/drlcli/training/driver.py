@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import nn
 
-from drlcli.training.evaluation import Score
+from drlcli.training.scores import Score
 
 
 class Evaluate(Protocol):
@@ -60,5 +60,8 @@ class Driver(Protocol):
 
     def drain(self) -> dict[str, float]:
         """Curves' values by tag, averaged since the last call."""
+
+    def call_envs(self, call: str) -> list[str]:
+        """As `Envs.call`, of all the environments that it trains in."""
 
     def close(self) -> None: ...

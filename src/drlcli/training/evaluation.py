@@ -1,17 +1,15 @@
 """Playing episodes to score a policy, in copies of the environment that serve nothing else."""
 
 import copy
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 
 from drlcli.base.errors import say
 from drlcli.base.state import export_state, restore_state
-from drlcli.envs.batch import Envs
-from drlcli.envs.gymnasium_envs import GymnasiumEnvs
+from drlcli.envs.batch import Envs, Step
 from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import quotas
@@ -19,6 +17,7 @@ from drlcli.maths.returns import running_returns
 from drlcli.nets.actor import Actor
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Model
+from drlcli.training.scores import Score
 
 _MOST_COPIES = 16
 _LEAST_CAP, _PATIENCE = 10_000, 10
@@ -30,37 +29,30 @@ def usual_cap(longest: int) -> int:
     return max(_LEAST_CAP, 2 * longest)
 
 
-class Score(NamedTuple):
+class _NotingEnds:
+    """Stands in for `Envs`, and keeps the figures with which each episode ended."""
+
+    def __init__(self, envs: Envs) -> None:
+        self._envs = envs
+        self.figures: list[np.ndarray] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._envs, name)
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        step = self._envs.step(actions, active)
+        self.figures += list(self._envs.info[step.moved & (step.terminated | step.truncated)])
+        return step
+
+
+class _Episodes(NamedTuple):
+    """An entry for each, in the order of their ends."""
+
     returns: np.ndarray
-    steps: int
-    cut: int = 0
-    """How many of the episodes had not ended at the cap."""
-    sampled: bool = False
-
-    @property
-    def mean(self) -> float:
-        return float(self.returns.mean())
-
-    @property
-    def std(self) -> float:
-        return float(self.returns.std())
-
-    @property
-    def standard_error(self) -> float:
-        return self.std / max(len(self.returns) - 1, 1) ** 0.5
-
-    def joined(self, other: Score) -> Score:
-        returns = np.concatenate([self.returns, other.returns])
-        return Score(returns, self.steps + other.steps, self.cut + other.cut, self.sampled)
-
-    def as_result(self) -> dict[str, Any]:
-        """A final score's part of `result.json`."""
-        return {
-            "eval_return": self.mean,
-            "eval_return_std": self.std,
-            "eval_actions": "sampled" if self.sampled else "greedy",
-            "eval_episodes_cut": self.cut,
-        }
+    length: np.ndarray
+    terminated: np.ndarray
+    cut: np.ndarray
+    figures: np.ndarray
 
 
 class Evaluator:
@@ -75,8 +67,12 @@ class Evaluator:
         most_episodes: int,
         cap: int | None,
         longest: np.ndarray,
+        info_keys: Sequence[str] = (),
+        ground: str = "",
     ) -> None:
-        """`longest` holds the length of training's longest episode."""
+        """`longest` holds the length of training's longest episode. Copies that were saved on
+        another `ground` are not restored."""
+        self._info_keys, self._ground = info_keys, ground
         self._task, self._model, self._seed = task, model, seed
         self._runtime = runtime
         self._actor: Actor | None = None
@@ -113,14 +109,12 @@ class Evaluator:
         actor.reset(seed)
         with (
             torch.random.fork_rng(devices=[]),  # a user's network may draw from it
-            envs.lent() if isinstance(envs, GymnasiumEnvs) else nullcontext(),
+            envs.lent(),
         ):
             if self._lender and self._lender.length.any():  # training's episode is played out first
                 self._lender.forget_episodes_under_way()
-                self._play(Collector(envs, actor), 1, True, on_progress)
-            collector = Collector(envs, actor)
-            collector.keep_longest_in(self._longest)
-            score = self._play(collector, episodes, sampled, on_progress)
+                self._play(envs, actor, 1, True, on_progress)
+            score = self._play(envs, actor, episodes, sampled, on_progress)
         if score.cut and not self._said_cut:
             self._said_cut = True
             say(
@@ -140,11 +134,12 @@ class Evaluator:
         self._settled = {"envs": envs, "longest": self._longest.item(), "endless": self._endless}
 
     def export_state(self) -> dict[str, Any]:
-        return self._settled
+        return self._settled | {"ground": self._ground}
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        self._settled = copy.deepcopy(state)
-        self._longest[:], self._endless = state["longest"], state["endless"]
+        if state.get("ground", "") == self._ground:
+            self._settled = copy.deepcopy(state)
+            self._longest[:], self._endless = state["longest"], state["endless"]
 
     def close(self) -> None:
         if self._envs:
@@ -160,7 +155,7 @@ class Evaluator:
             spec = task.factory.spec
             steps = self._most_episodes * ((spec and spec.max_episode_steps) or _LEAST_CAP)
             alone, threads = not task.takes_long(steps), torch.get_num_threads()
-            self._envs = task.open(self._count, self._seed, alone=alone, threads=threads)
+            self._envs = task.open(self._count, self._seed, self._info_keys, alone, threads=threads)
             saved = self._settled["envs"]
             if saved and len(saved["obs"]) == self._count:  # or eval.* has been changed
                 restore_state(self._envs, saved)
@@ -168,29 +163,46 @@ class Evaluator:
         return self._envs
 
     def _play(
-        self, collector: Collector, episodes: int, sampled: bool, on_progress: Callable[[], None]
+        self,
+        envs: Envs,
+        actor: Actor,
+        episodes: int,
+        sampled: bool,
+        on_progress: Callable[[], None],
     ) -> Score:
+        noting, keys = _NotingEnds(envs), () if self._task.compiled else self._info_keys
+        collector = Collector(cast(Envs, noting) if keys else envs, actor)
+        collector.keep_longest_in(self._longest)
         collector.quota[:] = quotas(episodes, collector.count)
         buffer = collector.allocate(1024 if self._task.compiled else 32)
-        returns, so_far, cut = [], np.zeros(collector.count), 0
+        played, so_far = [], np.zeros(collector.count)
         capped = not self._task.findings.has_time_limit  # and then there is one copy
-        score_at_cap: np.ndarray | None = None
+        at_cap: _Episodes | None = None
         while collector.quota.any():
-            limit = self.cap * (1 if score_at_cap is None else _PATIENCE)
+            limit = self.cap * (1 if at_cap is None else _PATIENCE)
             rows = limit - collector.length.item() if capped else None
             steps = collector.collect(buffer.head(rows), float(sampled))
             totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
-            returns.append(ended := totals[steps.terminated | steps.truncated])
-            if len(ended):
-                score_at_cap = None
+            if count := (ends := steps.terminated | steps.truncated).sum():
+                figures, noting.figures = np.reshape(noting.figures, (count, len(keys))), []
+                lengths, uncut = steps.age[ends] + 1, np.zeros(count, bool)
+                played.append(
+                    _Episodes(totals[ends], lengths, steps.terminated[ends], uncut, figures)
+                )
+                at_cap = None
             elif capped and collector.length.item() >= limit:
-                if score_at_cap is None and not (self._given_cap or self._endless):
-                    score_at_cap = so_far.copy()
+                flags = np.array([False]), np.array([True])
+                now = _Episodes(so_far.copy(), collector.length.copy(), *flags, envs.info.copy())
+                if at_cap is None and not (self._given_cap or self._endless):
+                    at_cap = now
                     continue
-                returns.append(so_far.copy() if score_at_cap is None else score_at_cap)
-                score_at_cap, self._endless, cut = None, True, cut + 1
-                collector.envs.restart()
+                played.append(at_cap or now)
+                at_cap, self._endless = None, True
+                envs.restart()
                 collector.forget_episodes_under_way()
                 collector.quota -= 1
             on_progress()
-        return Score(np.concatenate(returns), collector.steps, cut, sampled)
+        whole = _Episodes(*map(np.concatenate, zip(*played, strict=True)))
+        columns = {"length": whole.length, "terminated": whole.terminated, "cut": whole.cut}
+        info = dict(zip(keys, whole.figures.T, strict=True))
+        return Score(whole.returns, collector.steps, int(whole.cut.sum()), sampled, columns, info)

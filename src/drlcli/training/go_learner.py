@@ -19,8 +19,8 @@ from drlcli.go.selfplay import GameTerms, first_players_results
 from drlcli.go.settings import Komi, Size, board_size
 from drlcli.runs.go_players import read_go_player
 from drlcli.runs.models import fingerprint_of, weights_kept
-from drlcli.training.evaluation import Score
 from drlcli.training.runtime import runtime_of
+from drlcli.training.scores import Score
 from drlcli.training.settings import RunSettings
 
 _WIDEST, _GAMES_AT_ONCE = 1024, 32
@@ -50,6 +50,9 @@ def _terms(settings: RunSettings) -> GameTerms:
         "net.activation": net.activation != "relu",
         "log.info": settings.log.info,
         "eval.actions": settings.eval.actions == "sampled",
+        "eval.metric": settings.eval.metric != "return",
+        "eval.mode": settings.eval.mode != "max",
+        "eval.env": settings.eval.env.overrides,
     }
     for key in filter(unused.get, unused):
         raise UserError(f"{key} does not apply to Go. Leave it out.")

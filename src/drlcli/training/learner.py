@@ -43,6 +43,12 @@ class Recipe(NamedTuple):
     settings: RunSettings
     task: Task
     net: NetBuilder | None
+    eval_task: Task
+    """`task` itself, unless eval.env.* is given."""
+
+    def close(self) -> None:
+        with closing(self.task):
+            self.eval_task.close()
 
 
 def _require_fit(start: dict[str, Any], spaces: Spaces, net: NetSettings) -> None:
@@ -107,19 +113,21 @@ class Agent:
             self.normalizer.count.clip(max=most, out=self.normalizer.count)
             self.rewards.inherit()
         self.evaluation = Evaluator(
-            recipe.task,
+            recipe.eval_task,
             self.model,
             runtime,
             derive(settings.seed, "evaluation"),
             max(settings.eval.episodes, settings.eval.final_episodes),
             settings.eval.max_episode_steps,
             self.longest_episode,
+            settings.info_keys,
+            settings.eval.ground,
         )
         if settings.eval.actions == "sampled" and not self.evaluation.can_sample:
             raise UserError(f"{algo.name}'s policy has no distribution. Leave out eval.actions.")
         self.interrupted = ""
         self.findings: dict[str, Any] = {}
-        self.inputs = [recipe.task.findings.fingerprint]
+        self.inputs = [task.findings.fingerprint for task in (recipe.task, recipe.eval_task)]
         self.inputs += [fingerprint_of(start["model"])] if start else []
 
     def as_policy(self) -> dict[str, Any]:
@@ -147,12 +155,12 @@ class Learner:
         count, hold = settings.env.num_envs // ranks.count, settings.algo.noise_hold
         first = count * ranks.index
         actor = Actor(agent.model, agent.setup.runtime, count, derive(seed, "acting"), hold, first)
-        info, steps = settings.log.info, settings.total_steps
+        info, steps = settings.info_keys, settings.total_steps
         acting = acting_threads(agent.model, int(settings.threads))
         envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first, acting)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
         self.collector.keep_longest_in(agent.longest_episode)
-        if recipe.task.exists_once and (settings.eval.episodes or settings.eval.final_episodes):
+        if recipe.task.exists_once and recipe.eval_task is recipe.task and settings.eval.is_on:
             agent.evaluation.borrow_from(self.collector)
             agent.findings["eval_in_training_env"] = True
         try:
@@ -185,6 +193,9 @@ class Learner:
         info = self.collector.envs.drain_info()
         groups = {"train": train, "info": info}
         return {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
+
+    def call_envs(self, call: str) -> list[str]:
+        return self.collector.envs.call(call)
 
     def report(self, steps: int) -> Report:
         """Drains it, for another process to weigh by `steps`."""

@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import drlcli
 from drlcli.base import user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State
-from drlcli.nets.networks import NetBuilder
 from drlcli.runs import folder as run_folder
 from drlcli.runs import trust
 from drlcli.runs.checkpoints import Checkpoints
@@ -21,40 +19,18 @@ from drlcli.runs.code import Code
 from drlcli.runs.events import EventWriter
 from drlcli.runs.history import Change, History
 from drlcli.runs.holding import HeldFolder
-from drlcli.runs.policy import Policy, read_policy
+from drlcli.runs.naming import PYTHON_NET
+from drlcli.runs.policy import Policy
 from drlcli.trackers.tracking import require_clients, tracking
 from drlcli.training.assessment import Record
 from drlcli.training.building import Extras, build, own_network, restore
+from drlcli.training.callbacks import Callbacks
 from drlcli.training.driver import Driver
+from drlcli.training.ended_run import Run
 from drlcli.training.interrupts import Interrupted, stop_requests
 from drlcli.training.loop import Loop
 from drlcli.training.progress import Silent, open_display
 from drlcli.training.settings import RunSettings
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run that has ended. `result` is its `result.json`."""
-
-    dir: Path
-    result: dict[str, Any] = field(repr=False)
-    eval_return: float | None
-    net: NetBuilder | None = field(default=None, repr=False)
-    algo: type | None = field(default=None, repr=False)
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(read_policy(self.dir), self.net, self.algo)
-
-    @property
-    def extension(self) -> str:
-        """The override with which `drl resume` would train on."""
-        ended_by = self.result["ended_by"]
-        more_steps = f"total_steps={2 * self.result['steps']}"
-        return f"{ended_by}=null" if ended_by.startswith("stop.") else more_steps
-
-    def __fspath__(self) -> str:
-        return str(self.dir)
 
 
 def try_out(settings: RunSettings) -> Code:
@@ -84,9 +60,7 @@ def reopened(folder: Path) -> Iterator[State | None]:
 
 def finished(folder: Path, settings: RunSettings, extras: Extras) -> Run:
     result = run_folder.read_result(folder)
-    run = Run(
-        folder, result, result["eval_return"], extras.net, user_code.load(settings.algo.target)
-    )
+    run = _ended(folder, result, settings, extras)
     say(f"This run has finished. To extend it, add {run.extension}.")
     return run
 
@@ -114,6 +88,8 @@ def resume(
         built = _built(stack, settings, extras, fresh=checkpoint is None)
         if checkpoint:
             restore(built.driver, checkpoint.pop("driver"))
+            if settings.callbacks and "callbacks" in checkpoint:
+                built.callbacks.restore_state(checkpoint["callbacks"])
             _note_changes(history, checkpoint, changes, built, "code" in result)
         else:
             history.changes = []
@@ -133,18 +109,26 @@ class _Built(NamedTuple):
     settings: RunSettings
     """With every `auto` decided."""
     driver: Driver
+    callbacks: Callbacks
     code: Code
 
 
 def _built(stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool) -> _Built:
-    written, objects = settings.as_written(), (extras.env, extras.net)
+    written, objects = settings.as_written(), (extras.env, extras.net, *extras.callbacks)
     require_clients(settings.log.to)
     trust.remember(written)
-    Code.running(
-        written, objects
-    )  # now, so that workers get the same text of what is imported late
+    # Now, so that workers get the same text of what is imported late.
+    Code.running(written, objects)
+
+    def load_policy(saved: State) -> Policy:
+        if "go" in saved:
+            raise UserError("run.policy does not apply to Go. Use run.save_policy(name).")
+        net = own_network(settings.net.module, extras.net)
+        return Policy(saved, net, user_code.load(settings.algo.target))
+
+    callbacks = Callbacks(settings, extras.callbacks, load_policy, fresh)
     settings, driver = build(stack, settings, extras, fresh)
-    return _Built(settings, driver, Code.running(written, objects))
+    return _Built(settings, driver, callbacks, Code.running(written, objects))
 
 
 def _note_changes(
@@ -199,11 +183,13 @@ def _train(
     display = Silent() if extras.quiet else open_display(settings.total_steps, "steps")
     stack.callback(display.close)
     record = Record(**state["record"]) if state else Record()
-    loop = Loop(settings, driver, held, events, display, stop, record, extras.prune)
+    loop = Loop(
+        settings, driver, held, events, display, stop, record, built.callbacks, extras.prune
+    )
 
     def report(status: str, **more: Any) -> dict[str, Any]:
         result = {"status": status, "steps": driver.steps, "eval_return": None}
-        result |= {"eval_return_std": None, **loop.findings()}
+        result |= {"eval_return_std": None, "eval_score": None, **loop.findings()}
         result |= history.as_result()
         result |= {"wall_seconds": loop.seconds, **more}
         result |= {"steps_per_second": driver.steps / loop.seconds, "versions": _versions()}
@@ -241,8 +227,14 @@ def _train(
         eval_episodes=settings.eval.final_episodes,
         ended_by=ended_by,
     )
-    net = own_network(settings.net.module, extras.net)
-    return Run(held.path, result, result["eval_return"], net, user_code.load(settings.algo.target))
+    return _ended(held.path, result, settings, extras)
+
+
+def _ended(folder: Path, result: dict[str, Any], settings: RunSettings, extras: Extras) -> Run:
+    module = settings.net.module
+    net = extras.net if module == PYTHON_NET else own_network(module, extras.net)
+    algo = user_code.load(settings.algo.target)
+    return Run(folder, result, result["eval_return"], net, algo, extras)
 
 
 def _headline(settings: RunSettings, folder: Path) -> str:

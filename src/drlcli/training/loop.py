@@ -2,31 +2,36 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from drlcli.base import ranks
 from drlcli.base.errors import NotFinite, diverged, say
 from drlcli.base.state import export_state
+from drlcli.envs.answers import MissingMetric
 from drlcli.envs.env_copy import is_from_environment
 from drlcli.runs import archive
 from drlcli.runs.checkpoints import Checkpoints
+from drlcli.runs.criterion import RETURN
 from drlcli.runs.events import EventWriter
-from drlcli.runs.folder import POLICY, flattened, settings_checksum
+from drlcli.runs.folder import POLICY, flattened, settings_checksum, shell_word
 from drlcli.runs.holding import HeldFolder
 from drlcli.training.assessment import Assessment, Record
+from drlcli.training.callbacks import Callbacks
 from drlcli.training.driver import Driver
-from drlcli.training.evaluation import Score
 from drlcli.training.interrupts import Interrupted, StopRequest
+from drlcli.training.live_run import Surroundings
 from drlcli.training.progress import Display
+from drlcli.training.scores import Score
 from drlcli.training.settings import RunSettings
 
 _TRAINING_TO_SAVING = 100
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 type Pruner = Callable[[int, float], bool]
-"""Told each evaluation's step and return, it says whether to give the run up."""
+"""Told each evaluation's step and score, it says whether to give the run up."""
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Loop:
     display: Display
     stop: StopRequest
     record: Record
+    callbacks: Callbacks
     prune: Pruner | None = None
 
     def __post_init__(self) -> None:
@@ -52,7 +58,9 @@ class Loop:
         self._log_every = self.settings.log.every_steps or max(
             min(total // 100, 10_000), total // 2_000, 1
         )
-        inputs = filter(None, [*self.record.inputs, *self.driver.agent.inputs])
+        inputs = filter(
+            None, [*self.record.inputs, *self.driver.agent.inputs, *self.callbacks.inputs]
+        )
         self.record.inputs = list(dict.fromkeys(inputs))
         self._is_exact = True
         self._note_fresh_episodes(self.driver.agent.interrupted)
@@ -63,8 +71,12 @@ class Loop:
 
     def findings(self) -> dict[str, Any]:
         """The loop's part of `result.json`, at any moment."""
+        best, criterion = self.assessment.best_score, self.settings.eval.criterion
         return {
-            "best_eval_return": self.assessment.best_score,
+            "eval_metric": criterion.metric,
+            "eval_mode": criterion.mode,
+            "best_eval_score": best and best.mean,
+            "best_eval_return": best and float(best.returns.mean()),
             "fresh_episodes_at": self.record.fresh_episodes_at,
             "inputs": self.record.inputs,
             "settings": settings_checksum(flattened(self.settings.as_written())),
@@ -75,6 +87,8 @@ class Loop:
         """Trains to the end. Returns the setting that ended it, and the final score."""
         driver, total = self.driver, self.settings.total_steps
         try:
+            with self._saved_if_it_fails():
+                self.callbacks.start(self._surroundings())
             while not (ended_by := self._housekeeping()):
                 until, look = self._next_due(), time.monotonic() + _SECONDS_BETWEEN_LOOKS
                 driver.advance(driver.steps / total)
@@ -83,7 +97,7 @@ class Loop:
             return ended_by, self._finish(scored=ended_by != "pruning")
         except NotFinite as error:
             raise self._located(error) from None
-        except Interrupted:
+        except Interrupted, MissingMetric:
             self._checkpoint()
             raise
         except Exception as error:
@@ -92,6 +106,12 @@ class Loop:
                 raise
             self._checkpoint()
             raise Interrupted(self.folder.path, self.stop.signal_number) from error
+
+    def _surroundings(self) -> Surroundings:
+        def policy() -> dict[str, Any]:
+            return self.assessment.policy(self.record.sampled)
+
+        return Surroundings(self.driver, self.folder, self.events.scalars, policy)
 
     def _housekeeping(self) -> str | None:
         """Does what is due between updates. Returns the setting that ends the run, if one does."""
@@ -104,9 +124,19 @@ class Loop:
             score = self._evaluate()
             if self.prune and self.prune(steps, score.mean):
                 return "pruning"
-        goal, budget = settings.stop.at_return, settings.stop.after_seconds
-        if goal is not None and record.eval_return is not None and record.eval_return >= goal:
+        goal, budget, latest = (
+            settings.stop.at_return,
+            settings.stop.after_seconds,
+            record.eval_return,
+        )
+        if (
+            goal is not None
+            and latest is not None
+            and settings.eval.criterion.reaches(latest, goal)
+        ):
             return "stop.at_return"
+        if self.callbacks.have_stopped_it:
+            return "callback"
         if budget is not None and self.seconds >= budget:
             return "stop.after_seconds"
         self._heed_stop()
@@ -145,12 +175,16 @@ class Loop:
         self.events.scalars(steps, curves)
         self._logged, self.record.logged_at = (now, steps), steps
         self.record.train_return = curves.get("train/return", self.record.train_return)
+        with self._saved_if_it_fails():
+            self.callbacks.tell("on_log", curves)
 
     def _show(self) -> None:
         record, steps, now = self.record, self.driver.steps, time.monotonic()
         note = "" if record.train_return is None else f"return {record.train_return:,.5g}  "
         if record.eval_return is not None:
-            note += f"eval {record.eval_return:,.5g} at {record.evaluated_at:,}"
+            metric = self.settings.eval.metric
+            name = "eval" if metric == RETURN else metric
+            note += f"{name} {record.eval_return:,.5g} at {record.evaluated_at:,}"
         rate = (steps - self._warm[1]) / (now - self._warm[0]) if self._warm else 0
         if not self._warm and steps > self._first_step:  # the first steps may have compiled
             self._warm = now, steps
@@ -158,11 +192,35 @@ class Loop:
 
     def _evaluate(self, final: bool = False) -> Score:
         steps, is_new = self.driver.steps, self.driver.steps > self.record.evaluated_at
+        sampled = self.record.sampled
         score = self.assessment.at_the_end() if final else self.assessment.on_the_way()
-        tags = ["eval/return"] * is_new + ["eval/final_return"] * final
-        self.events.scalars(steps, dict.fromkeys(tags, score.mean))
+        metrics = _curves_of(score, *["eval/"] * is_new, *["eval/final_"] * final)
+        self.events.scalars(steps, metrics)
         self._note_fresh_episodes(self.assessment.evaluate.interrupted)
+        if final and self.record.sampled != sampled:
+            self._save_policy()
+        if is_new:
+            # The last checkpoint is from before the final evaluation, so that the run can go on.
+            with nullcontext() if final else self._saved_if_it_fails():
+                self.callbacks.tell("on_eval", metrics)
         return score
+
+    @contextmanager
+    def _saved_if_it_fails(self) -> Iterator[None]:
+        """A callback runs between updates, where all is whole."""
+        try:
+            yield
+        except Exception as error:
+            if not self.driver.steps:
+                raise
+            try:
+                self._checkpoint()
+            except Exception as second:
+                error.add_note(f"The run could not be saved afterwards: {second}")
+            else:
+                folder = shell_word(self.folder.path)
+                say(f"A callback failed. The run is saved. Go on with:\n  drl resume {folder}")
+            raise
 
     def _note_fresh_episodes(self, cause: str) -> None:
         if cause and self._is_exact:
@@ -178,10 +236,8 @@ class Loop:
         if self.driver.steps > self.record.logged_at:
             self._log()
         self._checkpoint()
-        sampled = self.record.sampled
         score = self._evaluate(final=True) if self.settings.eval.final_episodes and scored else None
-        if self.record.sampled != sampled:
-            self._save_policy()
+        self.callbacks.tell("on_end", _curves_of(score, "eval/", "eval/final_") if score else {})
         self._show()
         return score
 
@@ -198,6 +254,8 @@ class Loop:
             "record": asdict(self.record),
             "events": self.events.position(),
         }
+        if self.settings.callbacks:
+            state["callbacks"] = self.callbacks.export_state()
         Checkpoints(self.folder.path).save(state, steps, self.settings.checkpoint.keep)
         self._save_policy()
         now = time.monotonic()
@@ -219,6 +277,10 @@ class Loop:
             error = loss
         error.step = error.step or self.driver.steps
         return error
+
+
+def _curves_of(score: Score, *prefixes: str) -> dict[str, float]:
+    return {prefix + key: mean for prefix in prefixes for key, mean in score.means().items()}
 
 
 def _next_multiple(after: int, every: int) -> int:

@@ -1,5 +1,6 @@
 """The settings of a whole run."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,9 +18,10 @@ from drlcli.base.fields import (
     Whole,
     absolute_path,
 )
-from drlcli.envs.settings import EnvSettings
+from drlcli.envs.settings import Entries, EnvOverrides, EnvSettings
 from drlcli.go.settings import SHIPPED
 from drlcli.nets.settings import NetSettings
+from drlcli.runs.criterion import RETURN, Criterion, Mode
 from drlcli.trackers import tracker
 
 
@@ -34,11 +36,34 @@ class EvalSettings(Settings):
     """Where an episode is cut if there is no time limit. null is twice the longest, or 10,000."""
     actions: Literal["auto", "greedy", "sampled"] = "greedy"
     """How a stochastic policy is scored and saved. auto samples if that is clearly better."""
+    metric: Annotated[str, Field(min_length=1)] = RETURN
+    """What an episode scores: its return, or this key of its last info, such as is_success."""
+    mode: Mode = "max"
+    """min if a lower score is better."""
+    env: EnvOverrides = EnvOverrides()
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.episodes or self.final_episodes)
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.metric, self.mode)
+
+    @property
+    def ground(self) -> str:
+        """Two of a run's scores can be compared if this was the same for both."""
+        task = self.env.model_dump(include={"id", "kwargs", "wrappers", "max_episode_steps"})
+        overrides = {name: task[name] for name in task if name in self.env.overrides}
+        if self.criterion == Criterion() and not overrides:
+            return ""
+        # Without the files' folders, since a project may be moved.
+        return re.sub(r"'/[^']*/(?=[^/']*\.py:)", "'", repr((*self.criterion, overrides)))
 
 
 class StopSettings(Settings):
     at_return: Number | None
-    """End the run once an evaluation's mean return reaches this."""
+    """End the run once an evaluation's score reaches this. Also written stop.at_score."""
     after_seconds: Positive | None
     """End the run after this much wall time."""
 
@@ -91,12 +116,23 @@ class RunSettings(Settings):
     stop: StopSettings
     log: LogSettings
     checkpoint: CheckpointSettings
+    callbacks: Entries = ()
+    """Classes with any of on_start, on_log, on_eval and on_end, such as [curriculum.py:Harder]."""
 
     @model_validator(mode="after")
     def _a_goal_needs_evaluations(self) -> Self:
         if self.stop.at_return is not None and not self.eval.episodes:
             raise ValueError("stop.at_return needs evaluations. Set eval.episodes above 0")
         return self
+
+    @property
+    def eval_env(self) -> EnvSettings:
+        return self.eval.env.applied_to(self.env)
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """The figures that are taken from the environment's info."""
+        return tuple(dict.fromkeys([*self.log.info, *self.eval.criterion.info_keys]))
 
     def as_written(self) -> dict[str, Any]:
         """As in `config.yaml`."""

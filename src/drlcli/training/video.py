@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from drlcli.base.errors import UserError, missing_extra
 from drlcli.base.files import replacing
 from drlcli.envs.building import is_atari
 from drlcli.envs.task import Task
-from drlcli.training.evaluation import Score
+from drlcli.training.scores import Score
 
 _FORMATS = {
     ".mp4": ("libx264", "yuv420p"),
@@ -25,12 +25,20 @@ _LEAST_SIDE = 320
 """Smaller pictures are enlarged, or a player would blur them."""
 
 
-def draw_offscreen() -> None:
-    """Call before the environment is imported."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")  # some draw nothing under "dummy"
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+@contextmanager
+def drawing_offscreen() -> Iterator[None]:
+    """Enter it before the environment is imported. What the user has chosen holds."""
+    # Some draw nothing under SDL's "dummy" driver.
+    wanted = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("MUJOCO_GL", "egl")
+        wanted["MUJOCO_GL"] = "egl"
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def film(task: Task, path: Path, play: Callable[[Task], Score]) -> Score:
