@@ -3,13 +3,12 @@
 import inspect
 import re
 import shutil
-import subprocess
-import sys
 import types
 from pathlib import Path
 
 import numpy as np
 import support
+import warm
 from curricula import Levels
 from stopping import assert_same_run, checkpoints, result, wait_for
 from test_docs import ROOT, commands_in
@@ -32,7 +31,7 @@ def test_a_curriculum_is_trained_killed_resumed_and_analysed():
     assert main([*train, "hydra.run.dir=unbroken"]) == 0
 
     folder = Path("outputs/treasure")
-    with subprocess.Popen([sys.executable, "-m", "drlcli", *train]) as process:
+    with warm.started(*train) as process:
         wait_for(lambda: len(checkpoints(folder)) > 1 or process.poll() is not None)
         process.kill()
     assert result(folder)["status"] == "running"

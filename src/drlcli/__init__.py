@@ -86,7 +86,7 @@ def evaluate(
     net: Mapping[str, Any] | NetBuilder | None = None,
     **settings: Any,
 ) -> Evaluation:
-    """Play a run's policy, or a policy file in its folder, as `drl eval` does: 100 episodes."""
+    """Play a run's policy, or a policy file, as `drl eval` does: 100 episodes."""
     from drlcli.config import scoring
     from drlcli.config.overrides import Override, single
     from drlcli.envs.building import FACTORY_ID

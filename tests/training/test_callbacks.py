@@ -237,7 +237,7 @@ def test_a_compiled_environment_says_how_to_get_one_that_can_be_called():
 
 def test_go_takes_callbacks_but_has_no_environment_to_call():
     stop = f"callbacks=[{{_target_:{named('StopAt')},step:1}}]"
-    assert train_go("alphazero", stop, "total_steps=1e5", "log.every_steps=1").result["steps"] < 1e4
+    assert train_go("alphazero", stop, "log.every_steps=1").result["ended_by"] == "callback"
     with pytest.raises(UserError, match="does not apply to Go"):
         train_go("alphazero", HARDER)
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +188,12 @@ def test_a_strangers_evaluation_environment_needs_trust(entry, capsys):
     for arguments in (["eval", run.dir], ["resume", run.dir, "total_steps=64"], ["train", config]):
         assert count == 1 and command(capsys, *arguments)[0] == 2
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_policy_that_has_left_its_folder_is_played_where_it_is_told(algo):
+    run = support.train(algo, LEVELS, "env.frame_stack=2")
+    lone = shutil.copy(run.dir / "policy.safetensors", "lone.safetensors")
+    with pytest.raises(UserError, match="say where to play it"):
+        drlcli.evaluate(lone)
+    assert drlcli.evaluate(lone, env=Levels, episodes=5) == drlcli.evaluate(run, episodes=5)

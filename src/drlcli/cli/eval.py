@@ -1,6 +1,6 @@
 """Score a run's policy, where and how the run was scored, but on Gymnasium's own environment. RUN
-may be a policy file in the run's folder, such as best.safetensors. env=, env.*, eval.metric and
-eval.max_episode_steps change that, and log.info=[key] adds columns to csv=."""
+may be a policy file, such as best.safetensors. env=, env.*, eval.metric and eval.max_episode_steps
+change where and how it is scored, and log.info=[key] adds columns to csv=."""
 
 from collections.abc import Sequence
 

@@ -37,6 +37,9 @@ from drlcli.envs import registry
 from drlcli.runs.naming import group
 from drlcli.training.settings import RunSettings
 
+_composed_of_built_in_files: dict[tuple[str, ...], Tree] = {}
+"""They never change, and Hydra takes a tenth of a second: much of a short run from Python."""
+
 
 class Destination(NamedTuple):
     folder: Path
@@ -72,11 +75,12 @@ class Composer:
         vet = functools.partial(run_files.vetted, typed=typed, trusted=command.trusted)
         self._files = [user_files.entries(path, vet) for path in command.files]
         self._trusted, self._inheritance = command.trusted, functools.lru_cache(1)(Inheritance)
-        self._composed: dict[tuple[str, ...], tuple[DictConfig, Tree]] = {}
+        is_built_in = not command.config_dir and self._config_name == "train"
+        self._composed = _composed_of_built_in_files if is_built_in else {}
 
     def job(self, typed: Sequence[Override]) -> Job:
         told, layers = self._sorted(typed)
-        composed = self._compose(told)[1]
+        composed = self._compose(told)
         tree = functools.reduce(overridden, layers, composed)
         templates = tree.pop("hydra")
         with _explained():
@@ -111,7 +115,8 @@ class Composer:
 
     def hydra_config(self, typed: Sequence[Override]) -> DictConfig:
         """The whole of what Hydra composes, with its `hydra` node."""
-        return self._compose(self._sorted(typed)[0])[0]
+        self._compose(told := self._sorted(typed)[0])  # which checks it
+        return self._load(told)
 
     def chosen(self, key: str, typed: Sequence[Override]) -> Any:
         """What was typed for a key, or else written in a settings file."""
@@ -146,11 +151,13 @@ class Composer:
                     kept.append(Override(key, value))
         return [f"{key}={value}" for key, value in told.items()], values
 
-    def _compose(self, told: list[str]) -> tuple[DictConfig, Tree]:
+    def _load(self, told: list[str]) -> DictConfig:
+        with _explained():
+            return self.loader.load_configuration(self._config_name, told, RunMode.RUN)
+
+    def _compose(self, told: list[str]) -> Tree:
         if tuple(told) not in self._composed:
-            with _explained():
-                whole = self.loader.load_configuration(self._config_name, told, RunMode.RUN)
-            tree: Any = OmegaConf.to_container(whole)
+            tree: Any = OmegaConf.to_container(self._load(told))
             hydra = tree["hydra"]
             hydra_keys.check_composed(hydra)
             tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
@@ -162,7 +169,7 @@ class Composer:
                 raise UserError(
                     f"{chosen['algo']} has no plain preset. `drl list` shows the presets."
                 )
-            self._composed[tuple(told)] = whole, tree
+            self._composed[tuple(told)] = tree
         return self._composed[tuple(told)]
 
 

@@ -46,6 +46,8 @@ def _overrides(entries: Mapping[str, Any], objects: dict[str, Any]) -> Iterator[
     for key, value in entries.items():
         if key in ("env", "net") and value is None:
             continue
+        if key == "env" and isinstance(value, str):
+            objects.pop(key, None)
         if key in ("env", "net") and not isinstance(value, str | Mapping):
             objects[key] = _builder(key, value)
         elif key == "callbacks":
