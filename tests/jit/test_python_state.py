@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import gc
+import inspect
 import itertools
 import random
 import signal
@@ -284,6 +285,27 @@ def set_to_an_equal_value(total):
     return lambda: total.add_(own.level), lambda call: setattr(own, "level", (3 + call // 30) / 2)
 
 
+def hook_added(total):
+    layer = torch.nn.Identity()
+    between = rarely(lambda call: layer.register_forward_hook(lambda *given: call * given[2]))
+    return lambda: total.add_(layer(torch.ones(3))), between
+
+
+def changed_and_read_by_a_library(total):
+    own = SimpleNamespace(level=1.0)
+    between = rarely(lambda call: setattr(own, "level", call))
+    return lambda: total.add_(inspect.getattr_static(own, "level")), between
+
+
+def named_only_by_a_key(total):
+    own = SimpleNamespace(level=1.0, calls=0)
+
+    def step():
+        total.add_({"calls": own.level}["calls"])
+
+    return step, lambda call: setattr(own, "calls", call)
+
+
 def torchs_generators(total):
     own = torch.Generator().manual_seed(1)
     return lambda: total.add_(torch.dropout(torch.randn(3, generator=own), 0.5, True)), nothing
@@ -295,7 +317,8 @@ def torchs_generators(total):
         changed_float, changed_global, changed_by_a_computed_name, changed_module, changed_array,
         changed_behind_a_property, replaced_tensor, replaced_data, cached_on_first_use,
         gradient_that_accumulates, gradient_cleared_outside, torchs_generators,
-        changed_in_a_compiled_function_that_it_calls, changed_in_a_generator, set_to_an_equal_value,
+        changed_in_a_compiled_function_that_it_calls, changed_in_a_generator,
+        set_to_an_equal_value, hook_added, changed_and_read_by_a_library, named_only_by_a_key,
     ],
 )  # fmt: skip
 def test_a_step_follows_a_rare_change_and_stays_compiled(build):

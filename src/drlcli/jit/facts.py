@@ -78,19 +78,22 @@ class Facts:
 
     def _index(self, facts: list[Fact]) -> None:
         self._facts = facts  # which keep alive all that `_lookups` points to
-        lookups = []
-        kinds: defaultdict[tuple[bool, Any], list[Fact]] = defaultdict(list)
+        lookups, self._compared = [], []
+        measures: defaultdict[Any, list[Fact]] = defaultdict(list)
         for fact in sorted(facts, key=lambda fact: not fact.measured):  # lengths come before items
             if lookup := _lookup(fact):
                 lookups.append(lookup)
+            elif fact.measured:
+                measures[fact.read].append(fact)
             else:
-                kinds[fact.measured, fact.read].append(fact)
+                self._compared.append((fact.read, fact.arguments, fact.value))
         self._lookups = np.array(lookups, np.int64)
-        self._lookups_hold = functools.partial(_checker(), self._lookups.ctypes.data, len(lookups))
-        self._others = []
-        for (measured, read), alike in kinds.items():
-            columns = list(zip(*(fact.arguments for fact in alike), strict=True))
-            self._others.append((measured, read, columns, [fact.value for fact in alike]))
+        words = map(ctypes.c_int64, (self._lookups.ctypes.data, len(lookups)))
+        self._lookups_hold = functools.partial(_checker(), *words)
+        self._measured = [
+            (read, [fact.arguments[0] for fact in alike], [fact.value for fact in alike])
+            for read, alike in measures.items()
+        ]
 
     def changed(self) -> str | None:
         """The name of one that no longer holds."""
@@ -103,16 +106,12 @@ class Facts:
         return None
 
     def _are_identical(self) -> bool:
-        if not self._lookups_hold():
-            return False
-        for measured, read, columns, values in self._others:
-            now = map(read, *columns, strict=True)
-            if measured:
-                if list(now) != values:
-                    return False
-            elif not all(map(operator.is_, now, values, strict=True)):
-                return False
-        return True
+        identical = bool(self._lookups_hold())
+        for read, owners, values in self._measured:
+            identical = identical and list(map(read, owners)) == values
+        for read, arguments, value in self._compared:
+            identical = identical and read(*arguments) is value
+        return identical
 
 
 class _Lookup(NamedTuple):
@@ -156,7 +155,7 @@ def _address(name: str) -> int:
 
 
 @functools.cache
-def _checker() -> Callable[[int, int], int]:
+def _checker() -> Callable[..., int]:
     """It holds the interpreter's lock."""
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
     return signature(*host().load(_CHECKER, ["all_hold"]))

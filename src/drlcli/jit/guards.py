@@ -45,7 +45,9 @@ _MOVING = Iterator, random.Random, np.random.Generator, np.random.RandomState
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "pydantic"}
 """Their globals and classes are taken to be constant."""
 _MODULE_TABLES = "_parameters", "_buffers", "_modules"
-_BY_ANY_NAME = frozenset({"getattr", "vars", "__dict__"})
+_BY_NAME = "getattr", "hasattr", "setattr", "vars", "__dict__", "__getattribute__", "attrgetter"
+_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+_CALL_OF_A_MODULE = nn.Module._call_impl.__code__
 
 
 class Guards:
@@ -85,13 +87,18 @@ def _is_library(module: str | None) -> bool:
 class _Code(NamedTuple):
     names: frozenset[str]
     """The attributes that it may read or write."""
+    by_name: bool = False
+    """It may also reach an attribute through a string."""
     reads_any: bool = False
 
 
 @functools.cache
 def _inspected(code: CodeType, library: bool) -> _Code:
-    names = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
-    return _Code(frozenset({*names, "__call__"}), not library and bool(names & _BY_ANY_NAME))
+    names = {*code.co_names, "__call__"}
+    by_name = not names.isdisjoint(_BY_NAME)
+    if by_name:
+        names.update(each for each in code.co_consts if isinstance(each, str))
+    return _Code(frozenset(names), by_name, reads_any=by_name and not library)
 
 
 @functools.cache
@@ -116,6 +123,11 @@ class _Watcher:
         code, library = _code_of(frame), _is_library(frame.f_globals.get("__name__"))
         if frame.f_code is nn.Module.__getattr__.__code__:
             code = _Code(frozenset({frame.f_locals["name"]}))
+        elif frame.f_code is _CALL_OF_A_MODULE and self._has_no_hooks(frame.f_locals["self"]):
+            code = _Code(frozenset({"forward"}))
+        elif library and code.by_name:
+            given = (each for each in frame.f_locals.values() if isinstance(each, str))
+            code = code._replace(names=code.names.union(given))
         for name, value in frame.f_locals.items():
             self._visit(value, code, name)
         if not library and (id(frame.f_code), code) not in self._visited:
@@ -124,6 +136,13 @@ class _Watcher:
 
     def returned_to(self, frame: FrameType, value: Any) -> None:
         self._visit(value, _code_of(frame), "a result")
+
+    def _has_no_hooks(self, module: nn.Module) -> bool:
+        """It notes four facts, where torch's code for hooks would lead to twelve."""
+        tables = [vars(module)[name] for name in _HOOKS]
+        for name, table in zip(_HOOKS, tables, strict=True):
+            self._way(module, table, _Code(frozenset()), f"{type(module).__name__}.{name}")
+        return not any(tables)
 
     def _globals(self, frame: FrameType, code: _Code) -> None:
         self._roots.append(frame.f_code)

@@ -45,10 +45,10 @@ def watching(watcher: Watcher) -> Iterator[None]:
             return
         sys.monitoring.use_tool_id(tool, "drl")
         stack.callback(sys.monitoring.free_tool_id, tool)
-        listener = _Listener(watcher)
-        for event, callback in listener.callbacks.items():
+        callbacks = _Listener(watcher).callbacks()
+        for event, callback in callbacks.items():
             sys.monitoring.register_callback(tool, event, callback)
-        sys.monitoring.set_events(tool, sum(listener.callbacks))
+        sys.monitoring.set_events(tool, sum(callbacks))
         try:
             yield
         finally:
@@ -60,7 +60,9 @@ class _Listener:
         self._watcher, self._thread = watcher, threading.get_ident()
         self._aside: FrameType | None = None
         """A call that is no part of what is watched, for as long as it lasts."""
-        self.callbacks: dict[int, Callable[..., object]] = {
+
+    def callbacks(self) -> dict[int, Callable[..., object]]:
+        return {
             _EVENTS.PY_START: self._on_entry,
             _EVENTS.PY_RESUME: self._on_entry,
             _EVENTS.PY_RETURN: self._on_return,
