@@ -37,7 +37,9 @@ def drawn(space, settings):
 @pytest.mark.parametrize("algo", [name for name in options("algo") if name != "own"])
 def test_each_algorithm_has_a_space_of_real_values(algo):
     settings = start(f"algo={algo}")
-    for value in drawn(search_space(settings, None, []), settings)[0].values():
+    for value in drawn(search_space(settings, None, [], settings["algo"]["name"]), settings)[
+        0
+    ].values():
         assert isinstance(value[0] if isinstance(value, list) else value, float)
 
 
@@ -48,7 +50,9 @@ def test_a_file_and_then_typed_values_change_the_space():
     )
     settings = start("algo.lr=[0.5,0.25]")
     typed = swept_keys(["algo.gae_lambda=0.5", "net.hidden=[8],[8,8]"])
-    trials = drawn(search_space(settings, Path("space.yaml"), typed), settings)
+    trials = drawn(
+        search_space(settings, Path("space.yaml"), typed, settings["algo"]["name"]), settings
+    )
     assert not trials[0].keys() & {"algo.clip_eps", "algo.gae_lambda"}
     assert {each["algo.epochs"] for each in trials} == {2, 3, 4}
     assert {tuple(each["net.hidden"]) for each in trials} == {(8,), (8, 8)}
@@ -93,7 +97,7 @@ def test_a_search_that_began_with_integers_goes_on_with_real_values():
     ],
 )
 def test_a_typed_step_size_is_not_searched_under_another_name(algo, word, searched):
-    space = search_space(start(f"algo={algo}", word), None, swept_keys([word]))
+    space = search_space(start(f"algo={algo}", word), None, swept_keys([word]), algo)
     assert space.keys() & {"algo.lr", "algo.alpha", "algo.beta"} == searched
 
 

@@ -72,7 +72,8 @@ def run(arguments: Sequence[str]) -> int:
     if not job.settings.eval.final_episodes:
         raise UserError("Trials are ranked by their final score. Set eval.final_episodes above 0.")
     start = job.settings.as_written()
-    space = search_space(start, chosen.space and chosen.space.expanduser(), swept)
+    file = chosen.space and chosen.space.expanduser()
+    space = search_space(start, file, swept, composer.built_on(typed))
     search = Search(start, space, **chosen.model_dump(exclude={"space"}))
 
     folder, numbered = job.sweep

@@ -5,7 +5,6 @@ the result, which is some ten times as quick for each job of a sweep, and lets v
 wrong key.
 """
 
-import copy
 import functools
 import itertools
 import re
@@ -31,9 +30,11 @@ from drlcli.config import choices, hydra_keys, overrides, run_files, stored, use
 from drlcli.config.catalogue import CONFIGS, options
 from drlcli.config.command_line import CommandLine
 from drlcli.config.inheriting import Inheritance
+from drlcli.config.lineage import lineage
 from drlcli.config.overrides import FOLDERS, Override, written
 from drlcli.config.settings_tree import Tree, drop_newer_settings, meant, overridden, run_settings
 from drlcli.envs import registry
+from drlcli.runs.folder import flattened
 from drlcli.runs.naming import group
 from drlcli.training.settings import RunSettings
 
@@ -151,37 +152,42 @@ class Composer:
                     kept.append(Override(key, value))
         return [f"{key}={value}" for key, value in told.items()], values
 
+    def built_on(self, typed: Sequence[Override]) -> str:
+        """The built-in algorithm that the chosen one is, or else builds on."""
+        algo = self.hydra_config(typed).hydra.runtime.choices.get("algo")
+        return lineage(str(algo), self._folders).names[-1]
+
     def _load(self, told: list[str]) -> DictConfig:
         with _explained():
             return self.loader.load_configuration(self._config_name, told, RunMode.RUN)
 
     def _compose(self, told: list[str]) -> Tree:
         if tuple(told) not in self._composed:
-            tree: Any = OmegaConf.to_container(self._load(told))
-            hydra = tree["hydra"]
-            hydra_keys.check_composed(hydra)
-            tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
-            chosen = hydra["runtime"]["choices"]
-            preset = str(chosen.get("preset")).replace("${algo}", str(chosen.get("algo")))
-            preset = preset.replace("${env}", str(chosen.get("env")))
-            tree["preset"] = choices.find("preset", preset, self._folders)
-            if preset.endswith("_plain") and not tree["preset"]:
-                raise UserError(
-                    f"{chosen['algo']} has no plain preset. `drl list` shows the presets."
-                )
-            self._composed[tuple(told)] = tree
+            self._composed[tuple(told)] = self._with_preset(told)
         return self._composed[tuple(told)]
 
+    def _with_preset(self, told: list[str]) -> Tree:
+        tree, chosen = self._tree_and_choices(told)
+        algo, env = str(chosen.get("algo")), str(chosen.get("env"))
+        wanted = str(chosen.get("preset")).replace("${algo}", algo).replace("${env}", env)
+        names, own_keys = lineage(algo, self._folders)
+        candidates = [wanted.replace(f"{algo}_", f"{name}_", 1) for name in names]
+        own, *inherited = (choices.find("preset", each, self._folders) for each in candidates)
+        preset = own or next(filter(None, inherited), None)
+        if preset and not own:  # what the algorithm's own file sets still holds
+            kept = [Override(*each) for each in flattened(tree).items() if each[0] in own_keys]
+            others = (word for word in told if not word.startswith("preset="))
+            tree = overridden(self._tree_and_choices([*others, f"preset={preset}"])[0], kept)
+        if wanted.endswith("_plain") and not preset:
+            raise UserError(f"{algo} has no plain preset. `drl list` shows the presets.")
+        return tree | {"preset": preset}
 
-@contextmanager
-def hydra_left_alone() -> Iterator[None]:
-    """For a caller that uses Hydra itself, at another `version_base`."""
-    theirs = version.VersionBase.instance()
-    version.VersionBase.set_instance(copy.copy(theirs))
-    try:
-        yield
-    finally:
-        version.VersionBase.set_instance(theirs)
+    def _tree_and_choices(self, told: list[str]) -> tuple[Tree, dict[str, Any]]:
+        tree: Any = OmegaConf.to_container(self._load(told))
+        hydra = tree["hydra"]
+        hydra_keys.check_composed(hydra)
+        tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
+        return tree, hydra["runtime"]["choices"]
 
 
 def _short_name(env_id: object) -> str:

@@ -49,9 +49,9 @@ class Range(Settings):
         return self
 
 
-def search_space(start: Tree, file: Path | None, swept: Sequence[Swept]) -> Space:
+def search_space(start: Tree, file: Path | None, swept: Sequence[Swept], algo: str) -> Space:
     """The algorithm's own, then the file's, then what was typed. One typed value fixes a key."""
-    built_in = CONFIGS / "space" / f"{start['algo']['name']}.yaml"
+    built_in = CONFIGS / "space" / f"{algo}.yaml"
     space = _read(built_in) if built_in.is_file() else {}
     typed = {key: values if len(values) > 1 else None for key, values in swept}
     for changes in (_read(file) if file else {}, typed):
