@@ -5,6 +5,7 @@ the result, which is some ten times as quick for each job of a sweep, and lets v
 wrong key.
 """
 
+import copy
 import functools
 import itertools
 import re
@@ -188,6 +189,17 @@ class Composer:
         hydra_keys.check_composed(hydra)
         tree["hydra"] = {kind: {"dir": hydra[kind]["dir"]} for kind in ("run", "sweep")}
         return tree, hydra["runtime"]["choices"]
+
+
+@contextmanager
+def hydra_left_alone() -> Iterator[None]:
+    """For a caller that uses Hydra itself, at another `version_base`."""
+    theirs = version.VersionBase.instance()
+    version.VersionBase.set_instance(copy.copy(theirs))
+    try:
+        yield
+    finally:
+        version.VersionBase.set_instance(theirs)
 
 
 def _short_name(env_id: object) -> str:
