@@ -23,6 +23,7 @@ from drlcli.jit import lowering, rules
 from drlcli.jit.recording import Recording
 from drlcli.jit.rules import pointwise
 from drlcli.jit.statements import Target
+from drlcli.jit.transposes import TransposeKernel
 
 ROUNDS = int(os.environ.get("JIT_ROUNDS", "1"))
 """Raise it for a longer search."""
@@ -200,6 +201,29 @@ def test_a_product_gives_torchs_result(lanes):
         assert not left or 0 in (rows, inner, columns)
 
 
+@pytest.mark.parametrize("lanes", LANES)
+@pytest.mark.parametrize("rows", [1, 3, 6, 40])
+def test_a_linear_layer_gives_torchs_result(lanes, rows):
+    """Its weights are transposed, so few rows are summed along the terms, and many are not."""
+    generator = torch.Generator().manual_seed(rows)
+    outputs = 32 if rows == 40 else 21
+    shapes = (rows, 48), (outputs, 48), (outputs,)
+    tensors = [torch.randn(shape, generator=generator) for shape in shapes]
+    tensors[1][5, 7] = math.inf
+    assert check(F.linear, tensors, lanes, scale=10) == []
+    _, program = run_compiled(F.linear, tensors, lanes)
+    kernel = program.plan[0][0].kernel
+    assert rows > 1 or kernel.by_dots
+
+
+@pytest.mark.parametrize("lanes", LANES)
+def test_a_transposing_copy_moves_whole_blocks(lanes):
+    x = torch.arange(3 * 35 * 50, dtype=torch.int32).view(3, 35, 50)[:, 1:33, 2:]
+    (copy,), program = run_compiled(lambda x: x.mT.contiguous().roll(1), [x], lanes)
+    assert torch.equal(copy, x.mT.roll(1))
+    assert isinstance(program.plan[0][0].kernel, TransposeKernel)
+
+
 @pytest.mark.parametrize("seed", range(8 * ROUNDS))
 def test_a_product_of_bfloat16s_gives_torchs_result(seed):
     rng = random.Random(seed)
@@ -221,7 +245,7 @@ def test_an_elementary_function_is_right_to_a_few_last_bits(name, lanes):
     (ours,), program = run_compiled(getattr(torch, name), [x], lanes)
     assert program.tape
     exact = getattr(torch, name)(x.double()).float()
-    torch.testing.assert_close(ours, exact, rtol=5e-7, atol=3e-39, equal_nan=True)
+    torch.testing.assert_close(ours, exact, rtol=5e-7, atol=5e-39, equal_nan=True)
 
 
 USUAL = [

@@ -67,8 +67,16 @@ def tanh(x: Expr) -> Expr:
     return grown / (grown + 2)
 
 
+def one_plus_exp(x: Expr) -> Expr:
+    """Quicker than `exp`, as underflow does not show. It overflows from 88.4 on, not 88.7."""
+    if x.dtype == torch.float64:
+        return 1 + exp(x)
+    n, rest = _reduced(minimum(maximum(x, -20), 89))
+    return fma(rest + 1, _two_to(n), 1)
+
+
 def sigmoid(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
+    return 1 / one_plus_exp(-x)
 
 
 def log(x: Expr) -> Expr:

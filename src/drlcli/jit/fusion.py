@@ -41,7 +41,7 @@ def _whole(view: View, writes: bool) -> Access:
 
 def accesses(statement: Assign | Product | Call) -> list[Access]:
     match statement:
-        case Product(out, a, b):
+        case Product(out, a, b, _):
             return [_span(out, True), _span(a, False), _span(b, False)]
         case Call():  # batch normalisation writes to its arguments without saying so
             views = statement.inputs + statement.outputs

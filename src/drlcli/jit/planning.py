@@ -10,9 +10,10 @@ from drlcli.jit.lowering import lower
 from drlcli.jit.recording import Call
 from drlcli.jit.statements import Product, Target
 from drlcli.jit.tiles import ProductKernel
+from drlcli.jit.transposes import TransposeKernel
 from drlcli.jit.views import Buffer, View
 
-type Kernel = LoopKernel | ProductKernel
+type Kernel = LoopKernel | ProductKernel | TransposeKernel
 
 ALIGNMENT = 64
 _PRODUCTS_A_THREAD, _ELEMENTS_A_THREAD = 2**19, 2**14
@@ -38,7 +39,7 @@ def plan(calls: list[Call], target: Target, threads: int) -> list[Launch | Call]
     for body in bodies:
         if isinstance(body, Body):
             kernel, views = body.kernel(lambda each: each.storage is not None or each in read)
-            steps.append(_loop_parts(kernel.vectorized(target.lanes), views, threads))
+            steps.append(_loop_parts(kernel.vectorized(target.lanes), views, threads, target.lanes))
         else:
             steps.append(_product_parts(body, threads) if isinstance(body, Product) else body)
     return steps
@@ -58,31 +59,31 @@ def _shares(size: int, parts: int) -> list[tuple[int, int]]:
     return [(start, min(share, size - start)) for start in range(0, size, share)]
 
 
-def _loop_parts(kernel: LoopKernel, views: list[View], threads: int) -> Launch:
+def _loop_parts(kernel: LoopKernel, views: list[View], threads: int, lanes: int) -> Launch:
     outer, *inner = kernel.dims
     if outer.folded or kernel.has("scatter") or kernel.has("position"):
         return [Part(kernel, views)]
     parts = min(threads, math.prod(dim.size for dim in kernel.dims) // _ELEMENTS_A_THREAD)
-    return [
-        Part(
-            kernel._replace(dims=(outer._replace(size=length), *inner)),
-            [
-                view._replace(offset=view.offset + start * stride)
-                for view, stride in zip(views, outer.strides, strict=True)
-            ],
-        )
-        for start, length in _shares(outer.size, parts)
-    ]
+    launch = []
+    for start, length in _shares(outer.size, parts):
+        share = kernel._replace(dims=(outer._replace(size=length), *inner))
+        operands = [
+            view._replace(offset=view.offset + start * stride)
+            for view, stride in zip(views, outer.strides, strict=True)
+        ]
+        launch.append(Part(TransposeKernel.in_place_of(share, lanes) or share, operands))
+    return launch
 
 
 def _product_parts(product: Product, threads: int) -> Launch:
-    out, a, b = product
+    out, a, b, by_dots = product
     parts = min(threads, out.numel * a.shape[2] // _PRODUCTS_A_THREAD)
     launch = []
     for start, length in _shares(out.shape[1], parts):
         views = [out.narrow(1, start, length), a.narrow(1, start, length), b]
         sizes = *views[0].shape, a.shape[2]
-        launch.append(Part(ProductKernel(a.dtype, sizes, tuple(v.strides for v in views)), views))
+        strides = tuple(view.strides for view in views)
+        launch.append(Part(ProductKernel(a.dtype, sizes, strides, by_dots), views))
     return launch
 
 

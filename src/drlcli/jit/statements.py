@@ -55,6 +55,8 @@ class Product(NamedTuple):
     out: View
     a: View
     b: View
+    by_dots: bool = False
+    """The terms of each sum are adjacent instead, in both factors, and fill whole vectors."""
 
 
 class Target(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 
-from drlcli.jit.elementary import erf, exp, expm1, log, log1p, sigmoid, tanh
+from drlcli.jit.elementary import erf, exp, expm1, log, log1p, one_plus_exp, sigmoid, tanh
 from drlcli.jit.expressions import (
     FLOATS,
     Expr,
@@ -210,7 +210,7 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "leaky_relu_backward": lambda grad, x, slope, _: where(x > 0, grad, grad * slope),
     "softplus": lambda x, beta, most: where(x * beta > most, x, log1p(exp(x * beta)) / beta),
     "softplus_backward": _softplus_backward,
-    "silu": lambda x: x / (1 + exp(-x)),
+    "silu": lambda x: x / one_plus_exp(-x),
     "silu_backward": lambda grad, x: grad * sigmoid(x) * (1 + x * (1 - sigmoid(x))),
     "mish": lambda x: x * tanh(log1p(exp(x))),
     "mish_backward": _mish_backward,

@@ -23,7 +23,7 @@ _CYCLES_TO_MOVE, _CYCLES_TO_SUM_LANES = 2, 4
 def _multiply(block: Block, out: View, a: View, b: View) -> None:
     if len(out.shape) == 2:
         out, a, b = out.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0)
-    (batch, rows, inner), columns = a.shape, b.shape[2]
+    (_, rows, inner), columns = a.shape, b.shape[2]
     if a.dtype == torch.bfloat16:
         return _multiply_pairs(block, out, a, b)
     large = inner * min(rows, columns) >= _TOO_LARGE
@@ -31,14 +31,19 @@ def _multiply(block: Block, out: View, a: View, b: View) -> None:
         raise Unsupported
     upright, flipped = Product(out, a, b), Product(out.transposed, b.transposed, a.transposed)
     tiled = min(upright, flipped, key=lambda factors: _tiled_cycles(factors, block.lanes))
-    by_dots = rows * columns * (math.ceil(inner / block.lanes) + _CYCLES_TO_SUM_LANES)
-    by_dots += _cycles_to_order(a) + _cycles_to_order(b.transposed)
-    if by_dots < _tiled_cycles(tiled, block.lanes):
-        left, right = _ordered(block, a).unsqueeze(2), _ordered(block, b.transposed).unsqueeze(1)
-        shape = batch, rows, columns, inner
-        block.assign(out.unsqueeze(3), block.reduce("sum", load(left) * load(right), shape, [3]))
+    whole_vectors = out.dtype == torch.float32 and inner % block.lanes == 0
+    vectors = math.ceil(inner / block.lanes)
+    cycles = 0.7 * vectors + 1.5 if whole_vectors else vectors + _CYCLES_TO_SUM_LANES
+    by_dots = rows * columns * cycles + _cycles_to_order(a) + _cycles_to_order(b.transposed)
+    if _tiled_cycles(tiled, block.lanes) <= by_dots:
+        block.statements.append(_tiled(block, tiled.out, tiled.a, tiled.b))
+        return None
+    left, right = _ordered(block, a), _ordered(block, b.transposed)
+    if whole_vectors:
+        block.statements.append(Product(out, left, right.transposed, by_dots=True))
     else:
-        block.statements.append(_tiled(block, *tiled))
+        terms = load(left.unsqueeze(2)) * load(right.unsqueeze(1))
+        block.assign(out.unsqueeze(3), block.reduce("sum", terms, (*out.shape, inner), [3]))
     return None
 
 
@@ -87,7 +92,12 @@ def _is_ordered(matrices: View) -> bool:
     return matrices.strides[-1] == 1 or matrices.shape[-1] == 1
 
 
-def _cycles_to_order(matrices: View) -> int:
+def _cycles_to_order(matrices: View) -> float:
+    in_blocks = matrices.dtype.itemsize == 4 and not any(size % 16 for size in matrices.shape[1:])
+    return _cycles_to_scatter(matrices) / (8 if in_blocks and matrices.strides[1] == 1 else 1)
+
+
+def _cycles_to_scatter(matrices: View) -> int:
     return 0 if _is_ordered(matrices) else _CYCLES_TO_MOVE * math.prod(matrices.shape[1:])
 
 
@@ -100,9 +110,9 @@ def _packed(block: Block, matrices: View) -> View:
 
 
 def _tiled_cycles(product: Product, lanes: int) -> float:
-    out, a, b = product
+    out, a, b, _ = product
     products = math.prod(a.shape[1:]) * math.ceil(b.shape[2] / lanes)
-    return products / 2 + _cycles_to_order(b) + _cycles_to_order(out)
+    return products / 2 + _cycles_to_order(b) + _cycles_to_scatter(out)
 
 
 def _tiled(block: Block, out: View, a: View, b: View) -> Product:
