@@ -52,7 +52,15 @@ eval:
   actions: auto
   metric: return
   mode: max
-  env: {}
+  env: # null is training's
+    id: null
+    kwargs: {}
+    wrappers: null
+    max_episode_steps: null
+    num_envs: null
+    backend: null
+    workers: null
+    copies: null
 
 stop:
   at_return: null

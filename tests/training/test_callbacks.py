@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -157,16 +158,40 @@ def test_what_a_checkpoint_cannot_hold_is_left_to_on_start(capsys):
     class Writer:
         def on_start(self, run):
             self.lock, self.run, self.lines = threading.Lock(), run, 0
+            self.counter, self.late = SimpleNamespace(lines=0), None
 
         def on_log(self, run):
             with self.lock:
                 self.lines += 1
-            self.run.log(lines=self.lines)
+            self.counter.lines, self.late = self.counter.lines + 1, SimpleNamespace(step=run.step)
+            self.run.log(lines=self.lines, counted=self.counter.lines)
 
     first = drlcli.train(*words(), callbacks=[Writer])
     assert capsys.readouterr().err.count("Writer.lock is of type lock") == 1
     run = drlcli.resume(first.dir, total_steps=384, callbacks=[Writer])
-    assert values(run, "lines") == [1, 2, 3, 4, 5, 6]
+    assert values(run, "lines") == values(run, "counted") == [1, 2, 3, 4, 5, 6]
+    assert capsys.readouterr().err.count("Writer.late held objects") == 1
+
+
+def test_a_callback_may_train_a_network_of_its_own():
+    class Probe:
+        def __init__(self):
+            self.net = torch.nn.utils.skip_init(torch.nn.Linear, 1, 1)
+            self.optimizer = torch.optim.Adam(self.net.parameters(), 0.1)
+
+        def on_start(self, run):
+            self.net.reset_parameters()
+
+        def on_log(self, run):
+            self.optimizer.zero_grad()
+            (loss := self.net(torch.rand(4, 1)).square().mean()).backward()
+            self.optimizer.step()
+            run.log(probe=loss.item())
+
+    unbroken = drlcli.train(*words(), callbacks=[Probe])
+    marked = words("callbacks=['passed from Python:Probe']")
+    folder = stopped("run", marked, at=128, callbacks=(Probe(),))
+    assert_same_run(unbroken, drlcli.resume(folder, callbacks=[Probe]))
 
 
 def test_a_stop_is_scored_outlasts_a_failure_and_gives_way_to_more_steps(capsys):

@@ -32,14 +32,21 @@ class CallbackState:
         unchanged = [name for name in built if name in found and _same(found[name], built[name])]
         return {"attributes": found, "unchanged": unchanged}
 
-    def restore_state(self, state: State) -> None:
-        """An attribute that never changed may be an argument, or a constant, and differ now."""
-        skipped = () if self._is_used else state["unchanged"]
-        saved = {name: part for name, part in state["attributes"].items() if name not in skipped}
-        holder = self._holder(attributes_of(self._callback).keys() & saved)
-        FoundState(holder, self.apart).restore_state(saved)
-        for name, value in vars(holder).items():
-            object.__setattr__(self._callback, name, value)
+    def restore_state(self, state: State) -> list[str]:
+        """Returns the attributes that could not be: they held objects which are not there now."""
+        # One that never changed may be an argument, or a constant, and differ now.
+        skipped, lost = () if self._is_used else state["unchanged"], []
+        for name, part in state["attributes"].items():
+            if name in skipped:
+                continue
+            holder = self._holder([name] if hasattr(self._callback, name) else [])
+            try:
+                self._finder(holder).restore_state({name: part})
+            except UserError:
+                lost.append(f"{type(self._callback).__name__}.{name}")
+            else:
+                object.__setattr__(self._callback, name, getattr(holder, name))
+        return lost
 
     def _export(self) -> State:
         names = getattr(type(self._callback), "saved", None)
@@ -61,10 +68,12 @@ class CallbackState:
             say(f"{what}. A resume leaves {name} as __init__ and on_start make it.")
 
     def _found(self, names: Iterable[str]) -> State:
-        holder = self._holder(())
-        finder = FoundState(holder, self.apart)  # while it is empty, as this walks it too
-        vars(holder).update(vars(self._holder(names)))
-        return copy.deepcopy(finder.export_state())
+        return copy.deepcopy(self._finder(self._holder(names)).export_state())
+
+    def _finder(self, holder: object) -> FoundState:
+        held, holder.__dict__ = vars(holder), {}  # or it would be walked here too
+        finder, holder.__dict__ = FoundState(holder, self.apart), held
+        return finder
 
     def _holder(self, names: Iterable[str]) -> Any:
         """An object with just these of the callback's attributes, under its class's name."""

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from drlcli.base import user_code
-from drlcli.base.errors import UserError
+from drlcli.base.errors import UserError, say
 from drlcli.base.seeds import derive
 from drlcli.base.state import State
 from drlcli.envs.objects import attributes_of
@@ -134,11 +134,14 @@ class Callbacks:
     def _bring_back(self, callback: _Callback, state: State) -> None:
         """`on_start` can open its files again. All else that it does is undone."""
         if callback.start_calls is not None and "on_start" in callback.hooks:
-            with suppress(UserError):  # it holds an object that `on_start` is still to make
-                callback.state.restore_state(state)
+            callback.state.restore_state(state)  # but for the objects that `on_start` makes
             effects = Effects(self._new_process(), list(callback.start_calls))
             self._call(callback, "on_start", {}, effects)
-        callback.state.restore_state(state)
+        for name in callback.state.restore_state(state):
+            say(
+                f"{name} held objects that were made during the run, so it is as __init__ and "
+                "on_start leave it. Numbers, text, arrays, lists and dicts are always restored."
+            )
 
     def _tell(self, hook: str, metrics: Metrics, keys: list[str], made: State) -> None:
         """`made` has, by its key, the calls of a callback that has tried this hook before."""
