@@ -57,7 +57,7 @@ def test_atari_logs_raw_scores_and_stores_each_frame_once():
     arguments = "env=ALE/SpaceInvaders-v5", "env.num_envs=1", "env.max_episode_steps=200"
     warm_up = "total_steps=200", "algo.learning_starts=196", "algo.batch_size=2"
     run = support.train("dqn", *arguments, *warm_up, "eval.final_episodes=0", "threads=1")
-    replay = Checkpoints(run.dir).newest()["driver"]["source"]
+    replay = Checkpoints(run.dir).newest()["driver"]["source"]["buffer"]
     assert replay["frame"].dtype == np.uint8 and replay["frame"].nbytes < 210 * 84 * 84
     ((_, score),) = support.curves(run.dir)["train/return"]
     assert set(replay["reward"]) == {0, 1} and score >= 5 * replay["reward"].sum()

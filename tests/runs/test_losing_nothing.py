@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from projects import contents, game, write
-from stopping import Crash, assert_same_run, crash, stopped
+from stopping import Crash, assert_same_run, crash, newest_state, stopped
 from support import curves, same_weights, small, train
 
 import drlcli
 from drlcli import UserError
 from drlcli.base import on_disk
 from drlcli.config.runs import resume_run, start_run
-from drlcli.runs import archive, folder
+from drlcli.runs import folder
 from drlcli.training.building import Extras
 
 PPO = small("ppo", "eval.episodes=1", "eval.every_steps=64")
@@ -119,7 +119,7 @@ def test_a_replay_buffer_is_not_in_memory_twice(monkeypatch):
     )
     buffer = "algo.buffer_size=2048", "algo.learning_starts=4096", "total_steps=1024"
     run = train("dqn", "env=env.py:Game", *buffer)
-    before = archive.load(max(run.dir.glob("checkpoints/*")))["driver"]["source"]["frame"]
+    before = newest_state(run)["driver"]["source"]["buffer"]["frame"]
     assert before.nbytes > 2**25
 
     def measure(*_):
@@ -132,7 +132,7 @@ def test_a_replay_buffer_is_not_in_memory_twice(monkeypatch):
     tracemalloc.start()
     drlcli.resume(run, "eval.final_episodes=1")
     assert peaks[0] < 1.5 * before.nbytes
-    after = archive.load(max(run.dir.glob("checkpoints/*")))["driver"]["source"]["frame"]
+    after = newest_state(run)["driver"]["source"]["buffer"]["frame"]
     np.testing.assert_array_equal(after, before)
 
 

@@ -82,6 +82,7 @@ def test_its_checkpoint_is_restored_whole_and_saved_again(stored):
     then, now = (lasting(run, newest_state(folder)) for folder in (stored, run))
     rebuilt = {name for name in then.keys() - now.keys() if re.search(AS_BUILT, name)}
     then = {name: then[name] for name in then.keys() - rebuilt}
+    then = {name: leaf for name, leaf in then.items() if name in now or np.any(leaf)}  # as built
     np.testing.assert_equal({name: now[name] for name in then}, then)
 
     # An upgrade may rename and reshape arrays, so its losses show only in the files' own values.

@@ -44,7 +44,9 @@ def test_it_resumes_its_weights_optimiser_and_counters(pids):
 
     assert after["steps"] >= steps + 80
     assert new["normalizer.count"] >= after["steps"]
-    updates = np.log1p(-new["algorithm.actor.bias"][1]) / np.log(0.999)  # Adam's 1 − 0.999ᵗ
+    updates = np.log1p(-new["attributes.actor_optimizer.bias"][1]) / np.log(
+        0.999
+    )  # Adam's 1 − 0.999ᵗ
     assert updates == pytest.approx(after["steps"] / 8, abs=1.5)
     logged = [step for step, _ in curves(run.dir)["train/value_loss"]]
     assert logged == sorted(set(logged))
@@ -55,7 +57,7 @@ def test_it_resumes_its_weights_optimiser_and_counters(pids):
 @pytest.mark.parametrize(
     ("trouble", "workers", "error", "message"),
     [
-        ("crash", 1, WorkerDied, r"A3C's worker \d \(process \d+\) was killed by SIGKILL"),
+        ("crash", 1, WorkerDied, r"a3c's worker \d \(process \d+\) was killed by SIGKILL"),
         ("exception", 2, WorkerError, r"(?s)troubled_envs.py.*the motor stalled"),
         ("reward", 1, NotFinite, r"A reward is NaN or infinite at step \d+"),
     ],

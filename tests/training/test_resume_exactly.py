@@ -2,11 +2,12 @@
 
 import pytest
 import warm
-from stopping import assert_same_run, crash, newest_state, stopped, terminate
+from stopping import assert_same_run, checkpoints, crash, newest_state, stopped, terminate
 from support import ONE_PROCESS, curves, needs, small
 from troubled_envs import Curriculum, Dropping, Hoarding, Outside, named
 
 import drlcli
+from drlcli.runs import archive
 
 SCHEDULE = ["eval.episodes=1", "eval.final_episodes=1", "algo.lr=[3e-3,1e-4]"]
 WRAPPING = ["algo.buffer_size=100"]
@@ -73,10 +74,12 @@ def test_a_resumed_run_is_the_unbroken_run(name, how):
     assert_same_run(folder, drlcli.train(*CASES[name]["arguments"]))
 
 
-def test_the_comparison_notices_state_that_was_not_saved(monkeypatch):
-    monkeypatch.setattr("drlcli.algos.ppo.PPO.saved", ("actor", "critic"))  # less the KL factor
+def test_the_comparison_notices_state_that_was_not_saved():
     chosen = CASES["ppo_kl-compiled-env"]
-    run = drlcli.resume(stopped("run", chosen["arguments"], chosen["at"]))
+    state = newest_state(stopped("run", **chosen))
+    del state["driver"]["agent"]["attributes"]["kl_factor"]
+    archive.save(checkpoints("run")[-1], state)
+    run = drlcli.resume("run")
     with pytest.raises(AssertionError):
         assert_same_run(run, drlcli.train(*chosen["arguments"]))
 
