@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "Train an agent. With -m, sweep settings on every core.",
     "resume": "Go on with a run or a sweep, exactly where it stopped.",
     "eval": "Score a run's policy, or film it.",
+    "show": "Draw what a run has learned: curves, maps of value and policy, an episode.",
     "export": "Write a run's policy as an ONNX file.",
     "tune": "Search for good settings.",
     "compare": "Rank runs by their settings, with intervals over seeds, and plot them.",
@@ -26,7 +27,7 @@ COMMANDS = {
     "list": "Show the algorithms, environments and presets.",
     "completion": "Set up Tab completion in your shell.",
 }
-_RUN_ENVIRONMENTS = ("train", "resume", "eval", "tune")
+_RUN_ENVIRONMENTS = ("train", "resume", "eval", "show", "tune")
 
 _EXAMPLES = """
   drl train algo=ppo env=CartPole

@@ -1,0 +1,1 @@
+"""`drl show`: what a run has learned, as one picture."""
