@@ -169,6 +169,33 @@ def test_torchs_optimisers_and_python_counters_are_saved_unasked(compiled):
     )
 
 
+COOLING = """
+    class Cooling(StochasticModel):
+        def __init__(self, spec):
+            super().__init__(spec)
+            self.sharpness, self.lean = 1.0, torch.zeros(2)
+
+        def policy_outputs(self, features):
+            return self.sharpness * super().policy_outputs(features) + self.lean
+
+    class Mine(PPO):
+        Model = Cooling
+
+        def learn(self, rollout, steps):
+            super().learn(rollout, steps)
+            self.model.sharpness *= 2
+            self.model.lean[0] += 0.25
+"""
+
+
+def test_a_models_plain_attributes_are_resumed_and_loaded():
+    words = own(COOLING), "algo.lr=1e-3"
+    half = train("ppo", *words, "total_steps=64").dir
+    model = drlcli.resume(half, "total_steps=128").policy.model
+    assert (model.sharpness, model.lean.tolist()) == (16, [1, 0])
+    assert same_weights(half, train("ppo", *words, "total_steps=128").dir)
+
+
 def test_one_loss_descends_with_three_optimisers():
     setup = learner_for("ppo", "algo.optimizer=sgd", "algo.max_grad_norm=null").agent.setup
     x = [torch.tensor(value, requires_grad=True) for value in (1.0, 2.0, 2.0)]

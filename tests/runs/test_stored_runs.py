@@ -23,7 +23,7 @@ LAST_RELEASED_FORMAT = 1
 STORED = ROOT / "tests" / "stored"
 HERE = f"env.import_path={ROOT}", "trust=true"
 """Their project has moved, and on this machine they are a stranger's."""
-AS_BUILT = r"attributes\.(kl_factor|critic_optimizer$|target\.)"
+AS_BUILT = r"attributes\.(kl_factor|syncs|critic_optimizer$|target\.)"
 """Not saved where it has never changed, is None, or is the model itself."""
 EPISODES = r"collector.(envs|score|length)"
 

@@ -15,7 +15,7 @@ from typing import Any
 from drlcli.base import yaml_text
 from drlcli.base.errors import UserError
 from drlcli.cli.main import COMMANDS
-from drlcli.config.catalogue import CONFIGS, OTHER_ENV, options
+from drlcli.config.catalogue import CONFIGS, DEFAULT_ALGO, OTHER_ENV, options
 
 _BASH = "complete -o default -o nospace -C 'drl completion --line' drl"
 _SCRIPTS = {
@@ -60,8 +60,8 @@ def _candidates(command: str, words: list[str], typed: str) -> Iterator[str]:
         yield from (f"{key}={name}" for name in _names(key))
     elif command in ("train", "tune") or (command in COMMANDS and words):  # a folder comes first
         if command in ("train", "tune", "resume"):
-            algo = dict(word.partition("=")[::2] for word in words).get("algo", "ppo").lower()
-            files = ["train", f"algo/{algo if algo in options('algo') else 'ppo'}"]
+            algo = dict(word.partition("=")[::2] for word in words).get("algo", "").lower()
+            files = ["train", f"algo/{algo if algo in options('algo') else DEFAULT_ALGO}"]
             yield from (f"{each}=" for file in files for each in _keys_in(file))
             yield from (f"{each}=" for each in _GROUPS if command != "resume")
         if command not in ("train", "resume"):

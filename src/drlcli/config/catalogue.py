@@ -1,5 +1,6 @@
 """The built-in YAML files. Importing this is quick, as `drl list` has to be."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ CONFIGS = next(
     each for each in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if each.is_dir()
 )
 
+DEFAULT_ALGO = re.findall(r"- algo: (\w+)", (CONFIGS / "train.yaml").read_text(encoding="utf-8"))[0]
 OTHER_ENV = "other"
 ENV_FAMILIES = {"ALE/": "Atari", "MinAtar/": "MinAtar"}
 

@@ -34,7 +34,7 @@ def given(arguments: Iterable[Argument], keywords: Mapping[str, Any]) -> Given:
             found += _overrides(argument, objects)
         else:
             raise UserError(
-                f"{shown(argument)} is no setting. Give words such as 'algo=ppo', dicts or "
+                f"{shown(argument)} is no setting. Give words such as 'seed=1', dicts or "
                 "keywords, and spread a list of words with *."
             )
     return Given(found, Extras(**objects))

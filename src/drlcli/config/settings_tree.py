@@ -61,7 +61,7 @@ def algo_settings_class(tree: Tree) -> type[AlgoSettings]:
     if not isinstance(target, str):
         raise UserError(
             "algo._target_ names no class. Start an algorithm's YAML with "
-            "`defaults: [ppo, _self_]`, and a main one with `defaults: [train, _self_]`."
+            "`defaults: [BUILT_IN_NAME, _self_]`, and a main one with `defaults: [train, _self_]`."
         )
     settings = getattr(user_code.load(target), "Settings", None)
     if not (isinstance(settings, type) and issubclass(settings, AlgoSettings)):

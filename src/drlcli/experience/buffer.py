@@ -68,10 +68,12 @@ def _add(slots: Slots, steps: Steps, added: np.ndarray) -> int:
 
 
 @kernel
-def read_stack(slots: Slots, slot: int, row: np.ndarray) -> None:
+def read_stack(slots: Slots, slot: int, frames: int, row: np.ndarray) -> None:
     """Fills `row` with the observation at `slot`."""
     envs, width = len(slots.written), slots.frame.shape[1]
-    frames = len(row) // width
+    if frames == 1:  # which spares a read of `history`, from far off in memory
+        copy_row(slots.frame[slot], row)
+        return
     for frame in range(frames):
         back = min(frames - 1 - frame, slots.history[slot])
         # A negative index wraps round, as the ring does.

@@ -157,9 +157,10 @@ def _read(
     slots: Slots, at: np.ndarray, n_step: int, gamma: float, batch: Transitions[np.ndarray]
 ) -> None:
     envs, size = len(slots.written), len(slots.kind)
+    frames = batch.obs.shape[1] // slots.frame.shape[1]
     for i in range(len(at)):
         slot, reward, discount, going = at[i], 0.0, 1.0, True
-        read_stack(slots, slot, batch.obs[i])
+        read_stack(slots, slot, frames, batch.obs[i])
         copy_row(slots.action[slot], batch.action[i])
         copy_row(slots.extras[slot], batch.extras[i])
         for k in range(n_step):
@@ -169,12 +170,12 @@ def _read(
                 slot += envs if slot + envs < size else envs - size
                 going = slots.kind[slot] != NO_STEP
             if k < batch.between_discount.shape[1]:
-                read_stack(slots, slot, batch.between_obs[i, k])
+                read_stack(slots, slot, frames, batch.between_obs[i, k])
                 batch.between_discount[i, k] = discount if going else 0.0
             elif not going:
                 break
         batch.reward[i], batch.discount[i] = reward, discount
-        read_stack(slots, slot, batch.next_obs[i])
+        read_stack(slots, slot, frames, batch.next_obs[i])
 
 
 class NStep:

@@ -10,6 +10,7 @@ from torch import Tensor
 from drlcli.base.errors import UserError
 from drlcli.base.kernels import kernel
 from drlcli.base.seeds import streams, uniform
+from drlcli.base.state import State
 from drlcli.jit.compiled import Compiled
 from drlcli.nets.columns import record_of
 from drlcli.nets.compiling import Runtime
@@ -63,8 +64,6 @@ def prepare(arrays: ActorArrays, obs: np.ndarray) -> None:
 class Actor:
     """After `prepare`, calling it fills `arrays.outputs`."""
 
-    saved = ("streams", "noise", "carry")
-
     def __init__(
         self,
         model: Model,
@@ -103,7 +102,7 @@ class Actor:
             self.streams,
         )
         self.compiled = Compiled(self._step, runtime.device, "policy", eager=not runtime.compile)
-        self._is_remote = runtime.device != "cpu"
+        self._is_remote, self._compiles = runtime.device != "cpu", runtime.compile
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
@@ -112,6 +111,16 @@ class Actor:
         if self.arrays.hold > 1:
             for env in range(len(self.streams)):
                 _draw_noise(self.arrays, env)
+
+    def export_state(self) -> State:
+        """A resumed run must know if acting has proved not to compile, to have the same bits."""
+        state: State = {"streams": self.streams, "noise": self.noise, "carry": self.carry}
+        return state | {"gave_up": self.compiled.eager and self._compiles}
+
+    def restore_state(self, state: State) -> None:
+        for name in ("streams", "noise", "carry"):
+            getattr(self, name)[:] = state[name]
+        self.compiled.eager |= state["gave_up"]
 
     def __call__(self) -> None:
         if not self._is_remote:

@@ -4,10 +4,13 @@ import copy
 import math
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from drlcli.base.errors import UserError
+from drlcli.base.state import export_state
+from drlcli.nets.attributes import PREFIX, attributes_of, set_attributes
 from drlcli.nets.distributions import best_of, masked, one_hot
 from drlcli.nets.encoder import Obs, Preprocessor
 from drlcli.nets.layers import use_bf16
@@ -46,6 +49,7 @@ class Model(nn.Module):
         self.critics = Critics([], "none")
         self.register_buffer("value_scale", torch.ones(()))
         self._targets: list[Model] = []
+        self._as_built: dict[str, np.ndarray] = {}
 
     def act(self, obs: Obs, carry: Tensor, noise: Noise) -> Acted:
         """The action rows, the next carry, and whatever else is to be stored with each step.
@@ -101,7 +105,22 @@ class Model(nn.Module):
         self.to(device).eval()
         if precision == "bf16":
             use_bf16(self)
+        self._as_built = attributes_of(self)
         return self
+
+    def export_state(self) -> dict[str, np.ndarray]:
+        """Its weights and buffers, and any plain attributes that have changed."""
+        state = {name: export_state(tensor) for name, tensor in self.state_dict().items()}
+        return state | {
+            name: value
+            for name, value in attributes_of(self).items()
+            if name not in self._as_built or not np.array_equal(value, self._as_built[name])
+        }
+
+    def restore_state(self, state: dict[str, np.ndarray]) -> None:
+        changed = {name: value for name, value in state.items() if name.startswith(PREFIX)}
+        self.load_state_dict({k: torch.from_numpy(state[k]) for k in state.keys() - changed.keys()})
+        set_attributes(self, copy.deepcopy(self._as_built) | changed)
 
     def multiply_values(self, factor: float) -> None:
         """Multiplies what the critics give, and their target copies too."""

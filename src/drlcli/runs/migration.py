@@ -70,7 +70,7 @@ def _learner_from_1(learner: Tree, steps: int) -> None:
         agent["attributes"][name] = state
     if "collector" not in learner:  # the workers of an asynchronous run save nothing
         return
-    learner["collector"]["actor"]["carry"] = 0.0
+    learner["collector"]["actor"] |= {"carry": 0.0, "gave_up": False}
     if source := learner["source"]:
         sampler = {name: source.pop(name) for name in ("stream", "tree") if name in source}
         sampler = {name: array for name, array in sampler.items() if len(array)}

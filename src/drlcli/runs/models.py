@@ -19,6 +19,7 @@ from drlcli.algos.settings import AlgoSettings
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
+from drlcli.nets.attributes import PREFIX
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Model
 from drlcli.nets.networks import NetBuilder, NetSpec
@@ -91,7 +92,7 @@ def _built_by(algo: Any, written: dict[str, Any], spec: NetSpec) -> Model:
 
 def load_weights(model: nn.Module, weights: dict[str, np.ndarray], remedy: str) -> None:
     ours = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
-    theirs = {name: array.shape for name, array in weights.items()}
+    theirs = {name: array.shape for name, array in weights.items() if not name.startswith(PREFIX)}
     for name in ours | theirs:
         if ours.get(name) != theirs.get(name):
             raise UserError(
