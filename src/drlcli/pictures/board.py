@@ -17,7 +17,8 @@ from drlcli.pictures.style import PATH, Section
 
 _BOARDS, _MOVES_WITH_NUMBERS = (0.0, 0.15, 0.4), 5
 """How far into the game each board is."""
-_MOVES_DRAWN_AT_RANDOM = 4
+_FULL_COLOUR = 0.2
+"""The least probability that gets it, so that a policy with no opinion looks pale."""
 
 
 class Turn(NamedTuple):
@@ -40,8 +41,7 @@ def self_play(saved: dict[str, Any], seed: int) -> tuple[list[Turn], Position]:
         logits = np.where(views.sensible[0], logits[0].astype(float), -np.inf)
         shares = np.exp(logits - logits.max())
         shares /= shares.sum()
-        is_drawn = len(position.history) < _MOVES_DRAWN_AT_RANDOM
-        move = int(rng.choice(len(shares), p=shares) if is_drawn else shares.argmax())
+        move = int(rng.choice(len(shares), p=shares))
         value = values[0] if position.turn == BLACK else -values[0]
         turns.append(Turn(position.colours().copy(), position.turn, shares, value, move))
         position.play(position.turn, move)
@@ -75,7 +75,11 @@ def go_sections(saved: dict[str, Any], seed: int) -> list[Section]:
     result = result_of(end.margin(end.dead()))
     return [
         Section("The policy network's probabilities, in per cent", 4.4, boards),
-        Section(f"Its game against itself, with no search: {result}", 3.2, game),
+        Section(
+            f"Its game against itself, with moves drawn from those probabilities: {result}",
+            3.2,
+            game,
+        ),
     ]
 
 
@@ -95,7 +99,7 @@ def _board(axes: Axes, turn: Turn, size: int) -> None:
             colour = "black" if stone == BLACK else "white"
             axes.add_patch(Circle((x, y), 0.47, facecolor=colour, edgecolor="black", linewidth=0.5))
         elif share > 0.005 * shares.max():
-            alpha = 0.1 + 0.8 * share / shares.max()
+            alpha = 0.1 + 0.8 * share / max(shares.max(), _FULL_COLOUR)
             axes.add_patch(Circle((x, y), 0.42, facecolor=PATH, alpha=alpha))
             if point in likeliest:
                 text = f"{100 * share:.0f}" if share >= 0.01 else f"{100 * share:.1f}"
