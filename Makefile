@@ -11,7 +11,7 @@ train: .venv/.core  ## Train PPO on CartPole. Pass settings as ARGS="algo=dqn se
 
 test: setup lint
 	$(BIN)/python -m compileall -q src  # tests start many processes
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

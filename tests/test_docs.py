@@ -45,12 +45,15 @@ def shrunk(words):
     if command == "match":
         players = [ENGINE if re.match(r"gnugo|\$", word) else word for word in rest]
         players = [re.sub(r"(seconds|simulations)=\S+", "simulations=2", word) for word in players]
-        return [command, *players, "games=1"]
+        board = [] if "sgf=" in line else ["size=5"]  # a later command learns from its records
+        return [command, *players, "games=1", *board]
     if command in ("train", "tune"):
         small = SMALL_GO if "env=Go" in line else SMALL
         small = [word for word in small if "Pong" not in line or "episodes" not in word]
         more = ["trials=1", "seeds=1", "fresh_seeds=1"] if command == "tune" else []
         more += ["algo.simulations=2"] if "alphazero" in line else []
+        more += ["eval.max_episode_steps=20"] if "Pong" in line else []
+        more += ["hydra.launcher.n_jobs=1"] if "joblib" in line else []
         more += ["hydra.launcher.workers=1"] if "-m" in rest and "launcher" not in line else []
         rest = [re.sub(r"^(algo\.\w+=[\w.-]+,[\w.-]+),.*", r"\1", word) for word in rest]
         return [command, *rest, *small, *more]
@@ -77,8 +80,7 @@ def test_a_pages_commands_run_in_order(page, monkeypatch):
     for words in commands_in(page):
         typed = b"genmove b\n" if words[0] == "gtp" else b"quit\n"
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed)))
-        stored = words[1:2] == ["tests/stored/settings.yaml"]  # which is never to be run again
-        if not stored and not lacking(*words):
+        if not lacking(*words):
             assert main(shrunk(words)) == 0, words
     needs(*(word for words in commands_in(page) for word in words))
 

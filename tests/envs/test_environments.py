@@ -216,7 +216,7 @@ def test_a_stack_lets_the_policy_remember(algo):
         policy.reset()
         policy.act([2 * coin - 1])
         assert policy.act([0]) == coin == policy.act([[2 * coin - 1], [0]])
-    with pytest.raises(UserError, match="does not fit its space"):
+    with pytest.raises(UserError, match="reads a stack of 2"):
         policy.act([[1], [0], [0]])
 
 

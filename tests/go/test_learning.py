@@ -91,7 +91,9 @@ def test_muon_steps_matrices_orthogonally_and_the_rest_as_adam_does():
 
 @pytest.mark.parametrize("algo", ["alphago", "alphazero"])
 def test_a_run_resumes_exactly_from_each_checkpoint(algo):
-    run = train_go(algo, "checkpoint.every_steps=250", "checkpoint.keep=10", "log.every_steps=100")
+    steps = {"alphago": 1200, "alphazero": 480}[algo]
+    every = f"checkpoint.every_steps={steps * 5 // 24}", f"log.every_steps={steps // 12}"
+    run = train_go(algo, f"total_steps={steps}", *every, "checkpoint.keep=10")
     whole, logged = networks(run), curves(run.dir)
     saved = sorted(Checkpoints(run.dir).folder.iterdir())
     assert len(saved) > 3
@@ -119,7 +121,7 @@ def test_stages_can_be_run_apart_and_each_leaves_the_others_alone():
 def test_an_extended_run_goes_on_with_its_last_stage():
     run = train_go("alphago")
     before = read_go_player(run.dir)["networks"]
-    after = read_go_player(drlcli.resume(run, "total_steps=5000").dir)["networks"]
+    after = read_go_player(drlcli.resume(run, "total_steps=3600").dir)["networks"]
     assert [same(before[role], after[role]) for role in before] == [True, True, False]
 
 

@@ -44,9 +44,8 @@ def test_it_resumes_its_weights_optimiser_and_counters(pids):
 
     assert after["steps"] >= steps + 80
     assert new["normalizer.count"] >= after["steps"]
-    updates = np.log1p(-new["attributes.actor_optimizer.bias"][1]) / np.log(
-        0.999
-    )  # Adam's 1 − 0.999ᵗ
+    bias = new["attributes.actor_optimizer.bias"][1]  # Adam's 1 − 0.999ᵗ
+    updates = np.log1p(-bias) / np.log(0.999)
     assert updates == pytest.approx(after["steps"] / 8, abs=1.5)
     logged = [step for step, _ in curves(run.dir)["train/value_loss"]]
     assert logged == sorted(set(logged))

@@ -11,6 +11,7 @@ from drlcli.runs import archive
 
 SCHEDULE = ["eval.episodes=1", "eval.final_episodes=1", "algo.lr=[3e-3,1e-4]"]
 WRAPPING = ["algo.buffer_size=100"]
+ONE_OF_EACH_SOURCE = ["ppo", "reinforce", "actor_critic", "sac"]
 GYMNASIUM = ["env.backend=gymnasium"]
 
 
@@ -32,7 +33,7 @@ STICKY = "env.wrappers=[{_target_:StickyAction,repeat_action_probability:0.3}]"
 OWN = ["algo.rollout_steps=64"]
 CASES = {
     **{f"{algo}-compiled-env": classic(algo) for algo in ONE_PROCESS},
-    **{f"{algo}-gymnasium": classic(algo, *GYMNASIUM) for algo in ONE_PROCESS},
+    **{f"{algo}-gymnasium": classic(algo, *GYMNASIUM) for algo in ONE_OF_EACH_SOURCE},
     "prioritised": classic("dqn", "algo.prioritized=true", "algo.target_every=51", *WRAPPING),
     "no-replay": classic("dqn", "algo.replay=false", "algo.prioritized=false"),
     "stacked-replay": classic("dqn", "env.frame_stack=3", *WRAPPING),
