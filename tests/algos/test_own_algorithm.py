@@ -28,6 +28,7 @@ from torch import nn
 from drlcli.algos.dqn import DQN, QModel
 from drlcli.algos.policy_gradient import StochasticModel
 from drlcli.algos.ppo import PPO
+from drlcli.nets.optimizer import descend
 """
 
 
@@ -244,13 +245,17 @@ def test_a_loaded_and_an_exported_policy_carry_it_too():
     ("returned", "message"),
     [
         ("noise.uniform", "must return the action, the carry"),
-        ("noise.uniform[:, 0], carry, {}", r"action in shape \[2\], not \[2, 1\]"),
+        ("noise.uniform[:, 0], carry, {}", r"action in shape \[32\], not \[32, 1\]"),
         ("noise.uniform, noise.uniform, {}", "carry_size"),
         ("noise.uniform, carry, {'n': 3}", "extra 'n'"),
+        ("torch.rand_like(noise.uniform).round(), carry, {}", "no greedy action"),
+        ("STRAY(noise.uniform), carry, {}", "weight of shape .* no part of the model"),
     ],
 )
 def test_a_wrong_answer_of_act_is_explained(returned, message):
     source = f"""
+        STRAY = nn.Linear(1, 1)
+
         class Wrong(QModel):
             def act(self, obs, carry, noise):
                 return {returned}
@@ -260,6 +265,60 @@ def test_a_wrong_answer_of_act_is_explained(returned, message):
     """
     with pytest.raises(UserError, match=message):
         train("dqn", own(source))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pass", "must return a dict"),
+        ("return {'error': delta}", "single numbers"),
+        ("descend(loss, self.optimizer)", r"\(optimizer, step_size\)"),
+        ("self.optimizer.zero_grad()", "stepped by descend"),
+        ("descend(self.target.q_values(obs).sum(), (self.optimizer, 0.1))", "none of whose"),
+        ("self.model.q_values(batch.obs)", "preprocess"),
+    ],
+)
+def test_a_mistake_in_a_step_is_explained(line, message):
+    source = f"""
+        class Mine(DQN):
+            def step(self, batch):
+                obs, (loss, delta) = self.model.preprocess(batch.obs), self.loss(batch)
+                {line}
+    """
+    with pytest.raises(UserError, match=message):
+        train("dqn", own(source))
+
+
+DRAWS = """
+    import random
+    import numpy as np
+
+    class Mine(DQN):
+        def learn(self, batch, steps):
+            batch.reward[:] += np.random.randn(len(batch.reward)) + random.random()
+            super().learn(batch, steps)
+"""
+
+
+def test_the_global_generators_are_seeded_resumed_and_given_back():
+    words = own(DRAWS), "algo.explore_start=0.05", "algo.lr=1e-3"
+    np.random.seed(3)
+    half = train("dqn", *words, "total_steps=60").dir
+    assert np.random.random() == np.random.RandomState(3).random()
+    drlcli.resume(half, "total_steps=100")
+    assert same_weights(half, train("dqn", *words, "total_steps=100").dir)
+
+
+def test_a_stochastic_model_without_probabilities_gives_none():
+    source = """
+        class Sampling(QModel):
+            stochastic = True
+
+        class Mine(DQN):
+            Model = Sampling
+    """
+    with pytest.raises(UserError, match=r"method probabilities"):
+        train("dqn", own(source), "total_steps=2").policy.probabilities(np.zeros(4))
 
 
 def settings_of(*words):
@@ -283,6 +342,13 @@ def test_its_own_file_and_its_own_preset_win(examples):
     Path("examples/preset/smooth_ppo_CartPole.yaml").write_text("# @package _global_\nseed: 7\n")
     assert settings_of("algo=slower")["preset"] == "smooth_ppo_CartPole"
     assert settings_of("algo=slower", "preset=none")["preset"] is None
+
+
+def test_a_missing_package_line_is_named(examples):
+    path = Path("examples/algo/soft_value.yaml")
+    path.write_text(path.read_text().partition("\n")[2])
+    with pytest.raises(UserError, match="@package _global_"):
+        settings_of("algo=soft_value")
 
 
 def test_it_inherits_the_search_space(examples, monkeypatch):

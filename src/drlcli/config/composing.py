@@ -170,6 +170,11 @@ class Composer:
     def _with_preset(self, told: list[str]) -> Tree:
         tree, chosen = self._tree_and_choices(told)
         algo, env = str(chosen.get("algo")), str(chosen.get("env"))
+        if "algo" in group(tree, "algo"):
+            raise UserError(
+                f"algo/{algo}.yaml has its settings under `algo:`, so its first line must be "
+                "`# @package _global_`."
+            )
         wanted = str(chosen.get("preset")).replace("${algo}", algo).replace("${env}", env)
         names, own_keys = lineage(algo, self._folders)
         candidates = [wanted.replace(f"{algo}_", f"{name}_", 1) for name in names]

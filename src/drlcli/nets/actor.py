@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcli.base.errors import UserError
 from drlcli.base.kernels import kernel
 from drlcli.base.seeds import streams, uniform
 from drlcli.base.state import State
 from drlcli.jit.compiled import Compiled
+from drlcli.nets.checking import checked
 from drlcli.nets.columns import record_of
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.mirror import Mirror
@@ -145,28 +145,8 @@ class Actor:
         )
         noise = Noise(gumbel, normal, coin, scale=torch.where(at_random, 0.0, explore))
         obs = model.preprocess(self._obs.tensor)
-        action, next_carry, extras = _checked(model.act(obs, carry, noise), model, len(carry))
+        action, next_carry, extras = checked(model.act(obs, carry, noise), model, len(carry))
         action = torch.where(at_random, model.random_action(obs, noise), action)
         return action, {"carry": carry, "next_carry": next_carry} | (
             extras if self._keeps_extras else {}
         )
-
-
-def _checked(acted: object, model: Model, rows: int) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-    name = f"{type(model).__name__}.act"
-    match acted:
-        case Tensor() as action, Tensor() as carry, dict() as extras:
-            pass
-        case _:
-            raise UserError(f"{name} must return the action, the carry and a dict of extras.")
-    widths = {"action": (action, model.spaces.actions.width), "carry": (carry, model.carry_size)}
-    for what, (tensor, width) in widths.items():
-        if tensor.shape != (rows, width):
-            raise UserError(
-                f"{name} gave the {what} in shape {list(tensor.shape)}, not {[rows, width]}. It "
-                "needs a row for each environment; a carry's width is the model's carry_size."
-            )
-    for key, tensor in extras.items():
-        if not isinstance(tensor, Tensor) or tensor.shape[:1] != (rows,):
-            raise UserError(f"{name}'s extra {key!r} must be a tensor, with a row for each step.")
-    return action, carry, extras

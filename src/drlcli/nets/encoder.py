@@ -85,6 +85,8 @@ class Encoder(nn.Module):
         self.features = layout.frames * layout.features + sum(cnn.features for cnn in cnns)
 
     def forward(self, obs: Obs) -> Tensor:
+        if isinstance(obs, Tensor):
+            raise UserError("An encoder was given raw rows. Pass it model.preprocess(batch.obs).")
         vector = obs.vector.flatten(1)
         if not obs.pictures:
             return vector

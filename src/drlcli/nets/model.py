@@ -61,10 +61,13 @@ class Model(nn.Module):
     def preprocess(self, rows: Tensor) -> Obs:
         return self.preprocessor.forward(rows)
 
-    def greedy(self, obs: Obs, carry: Tensor) -> Tensor:
+    def no_noise(self, obs: Obs) -> Noise:
         actions, rows = self.spaces.actions, obs.vector.shape[0]
         shapes = (rows, actions.logits), (rows, actions.continuous), (rows, 1), ()
-        return self.act(obs, carry, Noise(*map(obs.vector.new_zeros, shapes)))[0]
+        return Noise(*map(obs.vector.new_zeros, shapes))
+
+    def greedy(self, obs: Obs, carry: Tensor) -> Tensor:
+        return self.act(obs, carry, self.no_noise(obs))[0]
 
     def random_action(self, obs: Obs, noise: Noise) -> Tensor:
         """Even over the legal choices, and over each continuous range."""
@@ -72,7 +75,12 @@ class Model(nn.Module):
         return torch.cat([*map(best_of, choices), torch.erf(noise.normal / math.sqrt(2))], 1)
 
     def probabilities(self, obs: Obs, carry: Tensor) -> Tensor:
-        """π(a|s) for each value of each choice. Unless a model knows better, it is greedy."""
+        """π(a|s) for each value of each choice. A stochastic model says so itself."""
+        if self.stochastic:
+            raise UserError(
+                f"{type(self).__name__} samples its actions, but does not say how likely each is. "
+                "Give it a method probabilities(obs, carry)."
+            )
         chosen = self.greedy(obs, carry)[:, : len(self.choices)]
         return one_hot(chosen, self.choices)
 

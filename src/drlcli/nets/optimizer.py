@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from drlcli.base import ranks
+from drlcli.base.errors import UserError
 
 type Method = Literal["adam", "muon", "rmsprop", "sgd"]
 
@@ -38,6 +39,11 @@ class Optimizer:
         self.mean, self.mean_square = (torch.zeros_like(weights.flat) for _ in range(2))
         self.bias = weights.flat.new_zeros(2)  # 1 − decayᵗ, for each of Adam's moments
         self._rates = 1 - weights.flat.new_tensor(_ADAM_DECAYS)
+
+    def zero_grad(self) -> None:
+        raise UserError("This optimiser is stepped by descend(loss, (optimizer, step_size)) alone.")
+
+    step = zero_grad
 
     @torch.no_grad()
     def apply(self, gradients: Iterable[Tensor], step_size: Tensor) -> Tensor:
@@ -92,17 +98,37 @@ def orthogonalized(matrices: Tensor) -> Tensor:
 
 def descend(loss: Tensor, *steps: tuple[Optimizer, Tensor]) -> Tensor:
     """One step of each optimiser, with its step size, down one loss. Returns ‖gradient‖."""
-    parameters = [each for optimizer, _ in steps for each in optimizer.weights.parameters]
-    slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    slopes = _gradients(loss, steps)
     if ranks.count > 1:
         flat = ranks.averaged(torch.cat([each.reshape(-1) for each in slopes]))
-        slopes = flat.split([each.numel() for each in slopes])
+        slopes = list(flat.split([each.numel() for each in slopes]))
     gradients = iter(slopes)
     norms = [
         optimizer.apply([next(gradients) for _ in optimizer.weights.parameters], step_size)
         for optimizer, step_size in steps
     ]
     return functools.reduce(torch.hypot, norms)
+
+
+def _gradients(loss: Tensor, steps: Sequence[tuple[Optimizer, Tensor]]) -> list[Tensor]:
+    if not steps or not all(type(step) is tuple and type(step[0]) is Optimizer for step in steps):
+        raise UserError(
+            "Call descend(loss, (optimizer, step_size), ...), with optimisers from "
+            "setup.optimizer and a step size such as setup.dials.alpha."
+        )
+    groups = [optimizer.weights.parameters for optimizer, _ in steps]
+    parameters = [each for group in groups for each in group]
+    slopes = torch.autograd.grad(loss, parameters, allow_unused=True)
+    reached = {
+        id(each) for each, slope in zip(parameters, slopes, strict=True) if slope is not None
+    }
+    if any(reached.isdisjoint(map(id, group)) for group in groups):
+        raise UserError(
+            "descend() was given an optimiser none of whose weights the loss depends on. Look for "
+            "the wrong optimiser, a target network in place of the learned one, or a detach()."
+        )
+    pairs = zip(parameters, slopes, strict=True)
+    return [torch.zeros_like(each) if slope is None else slope for each, slope in pairs]
 
 
 @torch.no_grad()

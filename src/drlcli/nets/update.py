@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcli.base.errors import say
+from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, export_state, restore_state
 from drlcli.jit.compiled import Compiled
 from drlcli.nets.columns import named, packed, unpacked
@@ -110,7 +110,8 @@ class Update:
             )
             metrics = self._step(batch_type(*named_columns), *extras)
             with torch.no_grad():
-                self.sums[: len(metrics)].add_(torch.stack(list(metrics.values())))
+                values = _stacked(metrics, device)
+                self.sums[: len(values)].add_(values)
             return list(metrics)
 
         inputs = [
@@ -121,6 +122,19 @@ class Update:
             if mirror.array.size
         ]
         return _Plan(inputs, Compiled(step, device, eager=self._is_eager()))
+
+
+def _stacked(metrics: object, device: str) -> Tensor:
+    if isinstance(metrics, dict) and len(metrics) <= _MOST_METRICS:
+        values = [torch.as_tensor(each, device=device) for each in metrics.values()]
+        if all(each.numel() == 1 for each in values):
+            return torch.cat(
+                [each.reshape(1) for each in values] or [torch.zeros(0, device=device)]
+            )
+    raise UserError(
+        f"A step must return a dict of up to {_MOST_METRICS} single numbers, as in "
+        "{'value_loss': loss.mean()}. They are logged."
+    )
 
 
 def _computed_as(dtype: torch.dtype) -> torch.dtype:

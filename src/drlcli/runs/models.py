@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from drlcli.algos import catalogue
 from drlcli.algos.algorithm import Algorithm, Setup
 from drlcli.algos.settings import AlgoSettings
+from drlcli.base import global_generators
 from drlcli.base.errors import UserError
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
@@ -69,7 +69,7 @@ def model_of(saved: dict[str, Any], net: NetBuilder | None, algo: Any = None) ->
             "drlcli.load(run, algo=MyAlgo)."
         )
     spec = NetSpec(Spaces.from_json(saved["spaces"]), settings, net if settings.module else None)
-    with torch.random.fork_rng(devices=[]):
+    with global_generators.kept():
         if "algo" in builder:
             model = _built_by(algo, builder["algo"], spec)
         else:

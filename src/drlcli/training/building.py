@@ -5,11 +5,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from drlcli.algos import catalogue
 from drlcli.algos.settings import AsynchronousSettings
-from drlcli.base import ranks, user_code
+from drlcli.base import global_generators, ranks, user_code
 from drlcli.base.errors import UserError, say
 from drlcli.base.state import State, restore_state
 from drlcli.envs.building import EnvFactory
@@ -114,7 +112,7 @@ def build(
     stack: ExitStack, settings: RunSettings, extras: Extras, fresh: bool
 ) -> tuple[RunSettings, Driver]:
     """The settings with every `auto` decided, and the driver for them."""
-    stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller's generator stays as it was
+    stack.enter_context(global_generators.kept())
     settings = distributed.shared_out(settings) if ranks.count > 1 else settings
     recipe = None if settings.algo.plays_go else recipe_for(settings, extras, fresh)
     if recipe:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from drlcli.algos.algorithm import Algorithm, Setup
-from drlcli.base import ranks, user_code
+from drlcli.base import global_generators, ranks, user_code
 from drlcli.base.errors import UserError
 from drlcli.base.found_state import FoundState
 from drlcli.base.seeds import derive
@@ -19,6 +19,7 @@ from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rewards import Rewards
 from drlcli.nets.actor import Actor
+from drlcli.nets.checking import require_self_contained
 from drlcli.nets.model import Model
 from drlcli.nets.networks import NetBuilder, NetSpec
 from drlcli.nets.normalizer import Normalizer
@@ -92,10 +93,16 @@ class Agent:
         spec = NetSpec(spaces, settings.net, recipe.net)
         self.setup = setup = Setup(algo, runtime, derive(seed, "learning"), spec, on_model)
         torch.manual_seed(derive(settings.seed, "weights"))
+        kind = user_code.load(algo.target)
+        self.is_users = not kind.__module__.startswith("drlcli.")
+        if self.is_users:
+            global_generators.seed(derive(seed, "algorithm"))
         with threads(1):  # orthogonal initialisation depends on the number of threads
-            self.algorithm: Algorithm = user_code.load(algo.target)(algo, setup)
+            self.algorithm: Algorithm = kind(algo, setup)
         self.model, self.rng = _model_of(self.algorithm), setup.rng
         self._builder = builder.described(self.model, algo)
+        if "algo" in self._builder:
+            require_self_contained(self.model)
         model_parts = *self.model.modules(), *self.model.parameters(), *self.model.buffers()
         apart = setup, *vars(setup).values(), *setup.metrics.updates, spaces, *model_parts
         apart += (spaces.actions, spaces.observations)
@@ -204,12 +211,16 @@ class Learner:
     def export_state(self) -> dict[str, Any]:
         state = {name: export_state(part) for name, part in self._parts.items()}
         progress = self.agent.setup.dials.progress
+        if self.agent.is_users:
+            state["generators"] = global_generators.export_state()
         return state | {"torch": torch.get_rng_state().numpy(), "progress": progress}
 
     def restore_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts.items():
             restore_state(part, state[name])
         torch.set_rng_state(torch.from_numpy(state["torch"]))
+        if "generators" in state:
+            global_generators.restore_state(state["generators"])
         self.agent.setup.dials.turn_to(state["progress"])
         if cause := self.collector.envs.interrupted:
             self.collector.forget_episodes_under_way()
