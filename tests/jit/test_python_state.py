@@ -1,6 +1,7 @@
 """A compiled function gives the eager result, whatever it reads or changes in Python."""
 
 import collections
+import ctypes
 import dataclasses
 import functools
 import gc
@@ -15,6 +16,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pydantic_core
 import pytest
 import torch
 from torch import Tensor
@@ -151,6 +153,13 @@ def own_generator(total):
     return lambda: total.add_(torch.from_numpy(own.rng.random(3, np.float32))), nothing
 
 
+def generator_in_c(total):
+    libc = ctypes.CDLL(None)
+    libc.srand(0)
+    rand = libc.rand
+    return lambda: total.add_(rand() % 100 == 0), nothing
+
+
 def running_mean_made_anew(total):
     own = SimpleNamespace(mean=torch.zeros(3))
 
@@ -172,7 +181,7 @@ def gradient_that_accumulates(total):
         attribute_counter, class_counter, closure_counter, global_counter, default_counter,
         counter_made_on_first_use, dict_counter, array_counter, iterator_counter, counter_outside,
         python_generator, numpy_generator, generator_imported_inside, own_generator,
-        running_mean_made_anew,
+        running_mean_made_anew, generator_in_c,
     ],
 )  # fmt: skip
 def test_a_step_whose_python_state_moves_runs_eagerly_and_says_so(build, capsys):
@@ -210,6 +219,15 @@ def changed_global(total):
 def changed_by_a_computed_name(total):
     own, index = SimpleNamespace(level_0=1.0), 0
     between = rarely(lambda call: setattr(own, "level_0", call))
+    return lambda: total.add_(getattr(own, f"level_{index}")), between
+
+
+def changed_in_the_class_by_a_computed_name(total):
+    class Levels:
+        level_0 = 1.0
+
+    own, index = Levels(), 0
+    between = rarely(lambda call: setattr(Levels, "level_0", call))
     return lambda: total.add_(getattr(own, f"level_{index}")), between
 
 
@@ -319,6 +337,7 @@ def torchs_generators(total):
         gradient_that_accumulates, gradient_cleared_outside, torchs_generators,
         changed_in_a_compiled_function_that_it_calls, changed_in_a_generator,
         set_to_an_equal_value, hook_added, changed_and_read_by_a_library, named_only_by_a_key,
+        changed_in_the_class_by_a_computed_name,
     ],
 )  # fmt: skip
 def test_a_step_follows_a_rare_change_and_stays_compiled(build):
@@ -336,6 +355,13 @@ def test_a_step_that_reads_a_value_runs_eagerly_and_says_so(value_of, capsys):
     Compiled(lambda: total.mul_(2 if value_of(total) < 3 else 1))(4)
     assert total == 4
     assert "(test_python_state.py, line" in capsys.readouterr().err
+
+
+def test_a_step_that_calls_an_extension_runs_eagerly_and_says_so(capsys):
+    total = torch.zeros(1)
+    Compiled(lambda: total.add_(len(pydantic_core.to_json(1))).ndim)(2)
+    assert total == 2
+    assert "it calls to_json, which is native code" in capsys.readouterr().err
 
 
 def test_a_step_that_prints_does_so_each_time(capsys):

@@ -5,8 +5,10 @@ its globals, and from these whatever its own code names, and all that containers
 reached from the function in this way is checked again before each later call.
 """
 
+import ctypes
 import dis
 import functools
+import inspect
 import operator
 import random
 import sys
@@ -19,8 +21,10 @@ from types import (
     FrameType,
     FunctionType,
     MemberDescriptorType,
+    MethodDescriptorType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any, NamedTuple
 
@@ -42,10 +46,12 @@ _DEFINITIONS = (
 )
 _MOVING = Iterator, random.Random, np.random.Generator, np.random.RandomState
 """What changes at each use, out of Python's sight."""
+_OUTSIDE_WORLD = "print", "input", "open", "urandom", "datetime.now"
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "pydantic"}
 """Their globals and classes are taken to be constant."""
 _MODULE_TABLES = "_parameters", "_buffers", "_modules"
-_BY_NAME = "getattr", "hasattr", "setattr", "vars", "__dict__", "__getattribute__", "attrgetter"
+_BY_ANY_NAME = "getattr", "vars", "__dict__"
+_BY_NAME = *_BY_ANY_NAME, "hasattr", "setattr", "__getattribute__", "attrgetter"
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 _CALL_OF_A_MODULE = nn.Module._call_impl.__code__
 
@@ -84,6 +90,22 @@ def _is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
+def _is_extension(function: Any) -> bool:
+    """Is it native code, but for Python's, torch's and numpy's own? That may do anything."""
+    if isinstance(function, BuiltinFunctionType):
+        if function.__module__:
+            return not _is_library(function.__module__)
+        function = getattr(type(function.__self__), function.__name__, None)  # a bound method
+    if isinstance(function, MethodDescriptorType):
+        return not _is_library(function.__objclass__.__module__)
+    call = inspect.getattr_static(type(function), "__call__", None)
+    if isinstance(call, WrapperDescriptorType):  # the class that makes it callable is written in C
+        return isinstance(function, ctypes._CFuncPtr) or not _is_library(
+            call.__objclass__.__module__
+        )
+    return False
+
+
 class _Code(NamedTuple):
     names: frozenset[str]
     """The attributes that it may read or write."""
@@ -96,9 +118,10 @@ class _Code(NamedTuple):
 def _inspected(code: CodeType, library: bool) -> _Code:
     names = {*code.co_names, "__call__"}
     by_name = not names.isdisjoint(_BY_NAME)
+    reads_any = not library and not names.isdisjoint(_BY_ANY_NAME)
     if by_name:
         names.update(each for each in code.co_consts if isinstance(each, str))
-    return _Code(frozenset(names), by_name, reads_any=by_name and not library)
+    return _Code(frozenset(names), by_name, reads_any)
 
 
 @functools.cache
@@ -125,7 +148,7 @@ class _Watcher:
             code = _Code(frozenset({frame.f_locals["name"]}))
         elif frame.f_code is _CALL_OF_A_MODULE and self._has_no_hooks(frame.f_locals["self"]):
             code = _Code(frozenset({"forward"}))
-        elif library and code.by_name:
+        elif code.by_name:
             given = (each for each in frame.f_locals.values() if isinstance(each, str))
             code = code._replace(names=code.names.union(given))
         for name, value in frame.f_locals.items():
@@ -133,6 +156,15 @@ class _Watcher:
         if not library and (id(frame.f_code), code) not in self._visited:
             self._visited[id(frame.f_code), code] = frame.f_code
             self._globals(frame, code)
+
+    def calls(self, frame: FrameType, function: Any) -> None:
+        if isinstance(function, FunctionType | MethodType | type):
+            return
+        if isinstance(function, BuiltinFunctionType) and function.__qualname__ in _OUTSIDE_WORLD:
+            self.obstacle = f"it calls {function.__qualname__}"
+        elif not _is_library(frame.f_globals.get("__name__")) and _is_extension(function):
+            name = getattr(function, "__name__", type(function).__name__)
+            self.obstacle = f"it calls {name}, which is native code and cannot be watched"
 
     def returned_to(self, frame: FrameType, value: Any) -> None:
         self._visit(value, _code_of(frame), "a result")
@@ -218,7 +250,10 @@ class _Watcher:
             library = _is_library(each.__module__ if isinstance(each, type) else name)
             if library and isinstance(each, type):
                 continue
-            for key in code.names & items.keys():
+            keys = code.names & items.keys()
+            if code.reads_any and not library:
+                keys |= {key for key, value in items.items() if isinstance(value, PLAIN)}
+            for key in keys:
                 if not library:
                     self._item(owner, items, key, code, f"{name}.{key}", shared=True)
                 elif isinstance(items[key], ModuleType):

@@ -34,7 +34,7 @@ class Program:
             for buffer in tape.slots:
                 if home := self._home(buffer):
                     tape.point(buffer, home[0].data_ptr() + home[1])
-        self.tape = self._tapes[0] if stretches == self._tapes[:1] != [] else None
+        self.tape = self._tapes[0] if len(stretches) == len(self._tapes) == 1 else None
         """The whole program, if it needs no torch."""
 
         last_use = {

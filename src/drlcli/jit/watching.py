@@ -29,6 +29,8 @@ class Watcher(Protocol):
 
     def entered(self, frame: FrameType) -> None: ...
 
+    def calls(self, frame: FrameType, function: Any) -> None: ...
+
     def returned_to(self, frame: FrameType, value: Any) -> None: ...
 
 
@@ -97,9 +99,12 @@ class _Listener:
             self._aside = None
 
     def _on_call(self, code: CodeType, offset: int, function: Any, argument: Any) -> object:
-        if (function is print or function is open) and self._is_watching():
-            self._watcher.obstacle = f"it calls {function.__name__}"
-        return sys.monitoring.DISABLE if _is_recorders(sys._getframe(1)) else None
+        frame = sys._getframe(1)
+        if _is_recorders(frame):
+            return sys.monitoring.DISABLE
+        if self._is_watching():
+            self._tell(self._watcher.calls, frame, function)
+        return None
 
     def _is_watching(self) -> bool:
         return not self._aside and threading.get_ident() == self._thread

@@ -7,8 +7,8 @@ import math
 
 import torch
 
-from drlcli.jit.expressions import FLOATS, Unsupported, computed_as, load, value
-from drlcli.jit.rules.arguments import Rules
+from drlcli.jit.expressions import FLOATS, computed_as, load, value
+from drlcli.jit.rules.arguments import Rules, require
 from drlcli.jit.statements import Block, Product
 from drlcli.jit.tiles import tile_width
 from drlcli.jit.views import View
@@ -23,41 +23,29 @@ _CYCLES_TO_MOVE, _CYCLES_TO_SUM_LANES = 2, 4
 def _multiply(block: Block, out: View, a: View, b: View) -> None:
     if len(out.shape) == 2:
         out, a, b = out.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0)
-    (_, rows, inner), columns = a.shape, b.shape[2]
+    require(a.numel and b.numel)
     if a.dtype == torch.bfloat16:
-        return _multiply_pairs(block, out, a, b)
-    large = inner * min(rows, columns) >= _TOO_LARGE
-    if out.dtype not in FLOATS or large or not a.numel or not columns or not b.numel:
-        raise Unsupported
+        _multiply_pairs(block, out, a, b)
+        return
+    (_, rows, inner), columns = a.shape, b.shape[2]
+    require(out.dtype in FLOATS and inner * min(rows, columns) < _TOO_LARGE)
     upright, flipped = Product(out, a, b), Product(out.transposed, b.transposed, a.transposed)
     tiled = min(upright, flipped, key=lambda factors: _tiled_cycles(factors, block.lanes))
-    whole_vectors = out.dtype == torch.float32 and inner % block.lanes == 0
-    vectors = math.ceil(inner / block.lanes)
-    cycles = 0.7 * vectors + 1.5 if whole_vectors else vectors + _CYCLES_TO_SUM_LANES
-    by_dots = rows * columns * cycles + _cycles_to_order(a) + _cycles_to_order(b.transposed)
-    if _tiled_cycles(tiled, block.lanes) <= by_dots:
+    if _tiled_cycles(tiled, block.lanes) <= _dotted_cycles(upright, block.lanes):
         block.statements.append(_tiled(block, tiled.out, tiled.a, tiled.b))
-        return None
+        return
     left, right = _ordered(block, a), _ordered(block, b.transposed)
-    if whole_vectors:
+    if _fills_vectors(a, block.lanes):
         block.statements.append(Product(out, left, right.transposed, by_dots=True))
     else:
         terms = load(left.unsqueeze(2)) * load(right.unsqueeze(1))
         block.assign(out.unsqueeze(3), block.reduce("sum", terms, (*out.shape, inner), [3]))
-    return None
 
 
 def _multiply_pairs(block: Block, out: View, a: View, b: View) -> None:
-    inner, columns = b.shape[1:]
-    fits = inner % 2 == 0 and columns % block.lanes == 0 and inner * columns <= _MOST_BFLOAT16S
-    if (
-        not block.dots_bfloat16
-        or not fits
-        or not a.numel
-        or not columns
-        or a.shape[1] < block.lanes
-    ):
-        raise Unsupported
+    (_, rows, inner), columns = a.shape, b.shape[2]
+    require(block.dots_bfloat16 and inner % 2 == 0 and columns % block.lanes == 0)
+    require(rows >= block.lanes and inner * columns <= _MOST_BFLOAT16S)
     sums = View.temporary(out.shape, torch.float32)
     left = _pairs(block, a.transposed).transposed
     block.statements.append(_tiled(block, sums, left, _pairs(block, b)))
@@ -81,8 +69,7 @@ def _pairs(block: Block, matrices: View) -> View:
 def _multiply_and_add(
     block: Block, out: View, bias: View, a: View, b: View, beta: float, alpha: float
 ) -> None:
-    if not alpha or not beta:  # torch then ignores that term, even if it is NaN
-        raise Unsupported
+    require(alpha and beta)  # torch ignores a term whose factor is 0, even if it is NaN
     product = View.temporary(out.shape, computed_as(out.dtype))
     _multiply(block, product, a, b)
     block.assign(out, load(product) * alpha + value(bias) * beta)
@@ -113,6 +100,18 @@ def _tiled_cycles(product: Product, lanes: int) -> float:
     out, a, b, _ = product
     products = math.prod(a.shape[1:]) * math.ceil(b.shape[2] / lanes)
     return products / 2 + _cycles_to_order(b) + _cycles_to_scatter(out)
+
+
+def _fills_vectors(a: View, lanes: int) -> bool:
+    return a.dtype == torch.float32 and a.shape[2] % lanes == 0
+
+
+def _dotted_cycles(product: Product, lanes: int) -> float:
+    """If the lanes of a vector lie along the terms of each sum."""
+    out, a, b, _ = product
+    vectors = math.ceil(a.shape[2] / lanes)
+    a_sum = 0.7 * vectors + 1.5 if _fills_vectors(a, lanes) else vectors + _CYCLES_TO_SUM_LANES
+    return math.prod(out.shape[1:]) * a_sum + _cycles_to_order(a) + _cycles_to_order(b.transposed)
 
 
 def _tiled(block: Block, out: View, a: View, b: View) -> Product:
