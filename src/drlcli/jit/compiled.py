@@ -79,7 +79,7 @@ class Compiled:
             return
         self._changed = Facts(guards.facts).changed
         if recording.keeps_tensors():
-            self._changed = lambda: "a tensor that it makes and keeps"
+            self._changed = lambda: "a tensor that it stores"
         if on_gpu and self._changed():  # capturing would call the function again
             return
         redo = recording.undo()
