@@ -5,7 +5,6 @@ its globals, and from these whatever its own code names, and all that containers
 reached from the function in this way is checked again before each later call.
 """
 
-import ctypes
 import dis
 import functools
 import inspect
@@ -100,9 +99,8 @@ def _is_extension(function: Any) -> bool:
         return not _is_library(function.__objclass__.__module__)
     call = inspect.getattr_static(type(function), "__call__", None)
     if isinstance(call, WrapperDescriptorType):  # the class that makes it callable is written in C
-        return isinstance(function, ctypes._CFuncPtr) or not _is_library(
-            call.__objclass__.__module__
-        )
+        home = call.__objclass__.__module__
+        return home == "_ctypes" or not _is_library(home)
     return False
 
 
