@@ -23,6 +23,14 @@ class Pictures(gymnasium.Env):
         return picture, float(action), self.np_random.random() < 0.1, False, {}
 
 
+class Noisy(torch.nn.Linear):
+    def __init__(self, shape):
+        super().__init__(shape[0], 8)
+
+    def forward(self, obs):
+        return super().forward(obs + 0.1 * torch.randn_like(obs))
+
+
 def on(device, algo, *words, **objects):
     env = "env=Pendulum" if algo in CONTINUOUS and not objects else "env=CartPole"
     return train(algo, env, "algo.lr=1e-3", f"device={device}", *words, **objects).dir
@@ -43,6 +51,14 @@ def test_a_run_on_a_gpu_goes_on_exactly(algo):
     half = on("cuda", algo, *words, "total_steps=1000")
     drlcli.resume(half, "total_steps=2000")
     assert same_weights(half, on("cuda", algo, *words, "total_steps=2000"))
+
+
+def test_a_network_that_draws_on_the_gpu_goes_on_exactly_and_spares_the_callers_generator():
+    before, words = torch.cuda.get_rng_state(), ["compile=true", f"net.module={__file__}:Noisy"]
+    half = on("cuda", "ppo", *words)
+    drlcli.resume(half, "total_steps=512")
+    assert same_weights(half, on("cuda", "ppo", *words, "total_steps=512"))
+    assert torch.equal(torch.cuda.get_rng_state(), before)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])

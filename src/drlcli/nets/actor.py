@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drlcli.base import global_generators
 from drlcli.base.kernels import kernel
 from drlcli.base.seeds import streams, uniform
 from drlcli.base.state import State
@@ -84,7 +85,7 @@ class Actor:
         self._obs, self._carry = mirror(layout.width, layout.dtype), mirror(model.carry_size)
         self._noise = mirror(actions.logits + actions.continuous + 1, np.float64)
         self._explore = Mirror(torch.zeros(1, device=runtime.device))
-        with torch.random.fork_rng(devices=[]):
+        with global_generators.torchs_kept():
             self.record = record_of(self._act()[1])
         """The names and shapes of the extras."""
         self._outputs = mirror(actions.width + self.record.itemsize // 4)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from drlcli.base import global_generators
 from drlcli.base.errors import UserError
 from drlcli.nets.model import Acted, Model
 
@@ -47,7 +48,7 @@ def require_self_contained(model: Model) -> None:
     def greedy() -> Tensor:
         return checked(model.act(obs, carry, model.no_noise(obs)), model, _ROWS)[0]
 
-    with torch.random.fork_rng(devices=[]):
+    with global_generators.torchs_kept():
         with _WeightsRead() as read:
             first = greedy()
         second = greedy()

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drlcli.base import global_generators
 from drlcli.jit.compiled import Compiled
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.mirror import Mirror
@@ -38,7 +39,7 @@ class Inference:
     def _allocate(self, arrays: tuple[np.ndarray, ...]) -> None:
         blanks = (np.zeros((self._block, *each.shape[1:]), each.dtype) for each in arrays)
         self._inputs = [Mirror(torch.from_numpy(each).to(self._device)) for each in blanks]
-        with torch.random.fork_rng(devices=[]):  # a resumed run comes here at another step
+        with global_generators.torchs_kept():  # a resumed run comes here at another step
             example = self._function(*(each.tensor for each in self._inputs))
         self._output = Mirror(example.new_zeros(example.shape))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 
+from drlcli.base import global_generators
 from drlcli.base.errors import say
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Envs, Step
@@ -108,7 +109,7 @@ class Evaluator:
         )
         actor.reset(seed)
         with (
-            torch.random.fork_rng(devices=[]),  # a user's network may draw from it
+            global_generators.torchs_kept(),  # a user's network may draw from it
             envs.lent(),
         ):
             if self._lender and self._lender.length.any():  # training's episode is played out first

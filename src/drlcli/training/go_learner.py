@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from drlcli.base import user_code
+from drlcli.base import global_generators, user_code
 from drlcli.base.errors import UserError
 from drlcli.base.fields import Settings
 from drlcli.base.seeds import derive
@@ -72,7 +71,7 @@ class GoAgent:
         assert isinstance(settings.algo, GoSettings)
         self._algo, self._terms, runtime = settings.algo, _terms(settings), runtime_of(settings)
         hidden = settings.net.hidden
-        torch.manual_seed(derive(settings.seed, "weights"))
+        global_generators.seed_torch(derive(settings.seed, "weights"), settings.device)
         self.model = Networks(len(hidden), hidden[0], settings.algo.liberty_planes)
         self.inputs: list[str | None] = []
         if settings.init:

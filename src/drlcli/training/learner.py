@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from drlcli.algos.algorithm import Algorithm, Setup
 from drlcli.base import global_generators, ranks, user_code
@@ -92,7 +91,7 @@ class Agent:
 
         spec = NetSpec(spaces, settings.net, recipe.net)
         self.setup = setup = Setup(algo, runtime, derive(seed, "learning"), spec, on_model)
-        torch.manual_seed(derive(settings.seed, "weights"))
+        global_generators.seed_torch(derive(settings.seed, "weights"), settings.device)
         kind = user_code.load(algo.target)
         self.is_users = not kind.__module__.startswith("drlcli.")
         if self.is_users:
@@ -210,15 +209,15 @@ class Learner:
 
     def export_state(self) -> dict[str, Any]:
         state = {name: export_state(part) for name, part in self._parts.items()}
-        progress = self.agent.setup.dials.progress
+        state |= global_generators.export_torch(self.agent.setup.runtime.device)
         if self.agent.is_users:
             state["generators"] = global_generators.export_state()
-        return state | {"torch": torch.get_rng_state().numpy(), "progress": progress}
+        return state | {"progress": self.agent.setup.dials.progress}
 
     def restore_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts.items():
             restore_state(part, state[name])
-        torch.set_rng_state(torch.from_numpy(state["torch"]))
+        global_generators.restore_torch(state, self.agent.setup.runtime.device)
         if "generators" in state:
             global_generators.restore_state(state["generators"])
         self.agent.setup.dials.turn_to(state["progress"])

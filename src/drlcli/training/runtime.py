@@ -94,6 +94,7 @@ def on_device(device: str) -> Iterator[None]:
     with ExitStack() as stack:
         if device != "cpu":
             stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(torch.random.fork_rng([torch.cuda.current_device()]))
             exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
             stack.enter_context(exact)
         yield
