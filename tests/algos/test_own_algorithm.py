@@ -18,6 +18,7 @@ from drlcli.cli.main import main
 from drlcli.config import command_line, overrides
 from drlcli.config.composing import Composer
 from drlcli.nets.optimizer import descend
+from drlcli.pictures.answers import answers_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOFT_VALUE = ["--config-dir", "examples", "env=Pendulum", "compile=true", "algo.width=16"]
@@ -317,8 +318,11 @@ def test_a_stochastic_model_without_probabilities_gives_none():
         class Mine(DQN):
             Model = Sampling
     """
+    policy = train("dqn", own(source), "total_steps=2").policy
     with pytest.raises(UserError, match=r"method probabilities"):
-        train("dqn", own(source), "total_steps=2").policy.probabilities(np.zeros(4))
+        policy.probabilities(np.zeros(4))
+    drawn = answers_of(policy.model, np.zeros((1, 4), np.float32))  # at ε = 1
+    assert drawn.probabilities[0] == pytest.approx([0.5, 0.5], abs=0.1)
 
 
 def settings_of(*words):

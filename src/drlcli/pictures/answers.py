@@ -1,14 +1,19 @@
 """What a model says of rows of observations, in the environment's own units."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from drlcli.base.errors import UserError
 from drlcli.envs.actions import Actions
 from drlcli.envs.parts import dotted
+from drlcli.nets.distributions import one_hot
+from drlcli.nets.encoder import Obs
 from drlcli.nets.model import Model, Noise
 
+_SAMPLES = 200
 _ROWS_AT_ONCE = 256
 
 
@@ -67,11 +72,13 @@ def answers_of(model: Model, rows: np.ndarray, carry: np.ndarray | None = None) 
 def _answers(model: Model, rows: np.ndarray, memory: np.ndarray) -> Answers:
     obs, carry = model.preprocess(torch.tensor(rows)), torch.tensor(memory)
     actions, kind, nothing = model.spaces.actions, model.critics.kind, torch.zeros(len(rows), 0)
-    value = nothing if kind == "none" else model.value(obs, carry)[:, None] * model.value_scale
+    value = nothing
+    with suppress(UserError):  # it has none
+        value = model.value(obs, carry)[:, None] * model.value_scale
     q = model.q(obs, carry) * model.value_scale if kind == "each_action" else nothing
     if kind == "each_action" and obs.legal is not None:
         q = q.masked_fill(~obs.legal, torch.nan)
-    probabilities = model.probabilities(obs, carry) if model.choices else nothing
+    probabilities = _probabilities(model, obs, carry) if model.choices else nothing
 
     def off_centre(deviations: float) -> torch.Tensor:
         gumbel, uniform = torch.zeros(len(rows), actions.logits), torch.zeros(len(rows), 1)
@@ -81,3 +88,17 @@ def _answers(model: Model, rows: np.ndarray, memory: np.ndarray) -> Answers:
     greedy = model.greedy(obs, carry)
     band = map(off_centre, (-1.0, 1.0)) if model.stochastic and actions.continuous else [greedy] * 2
     return Answers(*(each.numpy() for each in (value, q, probabilities, greedy, *band)))
+
+
+def _probabilities(model: Model, obs: Obs, carry: torch.Tensor) -> torch.Tensor:
+    """If the model does not give them, the shares of its sampled actions."""
+    with suppress(UserError):
+        return model.probabilities(obs, carry)
+    rng, shapes = np.random.default_rng(0), [each.shape for each in model.no_noise(obs)]
+
+    def sample() -> torch.Tensor:
+        draws = rng.gumbel(size=shapes[0]), rng.normal(size=shapes[1]), rng.random(shapes[2]), 1
+        noise = Noise(*(torch.tensor(each, dtype=torch.float32) for each in draws))
+        return one_hot(model.act(obs, carry, noise)[0][:, : len(model.choices)], model.choices)
+
+    return torch.stack([sample() for _ in range(_SAMPLES)]).mean(0)
