@@ -35,6 +35,11 @@ net:
   normalize_obs: true
   module: null
   kwargs: {}
+  share_encoder: true
+  memory: null
+  memory_size: 128
+  memory_steps: 64
+  burn_in: 16
 
 seed: 0
 init: null

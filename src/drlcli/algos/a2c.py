@@ -6,7 +6,8 @@ from drlcli.algos.algorithm import Setup
 from drlcli.algos.policy_gradient import StochasticModel
 from drlcli.algos.settings import AsynchronousSettings, RolloutSettings
 from drlcli.base.fields import Fraction, NonNegative
-from drlcli.experience.advantages import Advantages, OnPolicyBatch, with_standard_advantages
+from drlcli.experience.advantages import Advantages
+from drlcli.experience.batches import OnPolicyBatch, with_standard_advantages
 from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import Rollouts
 from drlcli.experience.steps import Steps

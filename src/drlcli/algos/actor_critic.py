@@ -38,6 +38,9 @@ class ActorCriticSettings(RolloutSettings):
             )
         return self
 
+    def against_memory(self) -> str:
+        return f"{self.name} learns from single steps, and has no memory. Use algo=a2c"
+
 
 class ActorCritic:
     Settings = ActorCriticSettings

@@ -63,6 +63,12 @@ class DQNSettings(OffPolicySettings):
     def explore(self) -> Linear:
         return Linear(self.explore_start, self.explore_end, self.explore_fraction)
 
+    def against_memory(self) -> str | None:
+        if self.replay and not self.prioritized:
+            return None
+        remedy = "algo.prioritized=false" if self.replay else "algo.replay=true"
+        return f"{self.name}'s memory learns from evenly replayed sequences. Set {remedy}"
+
     def dial_values(self) -> dict[str, object]:
         unused = {} if self.prioritized else {"importance_exponent": None}
         return super().dial_values() | {"explore": self.explore} | unused

@@ -1,6 +1,7 @@
 """The model of the policy-gradient methods: a stochastic policy π(a|s;θ), and a critic."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from drlcli.nets.networks import CriticKind, NetSpec
 
 
 class StochasticModel(Model):
-    """A state-value critic shares the actor's encoder, which counts as part of θ."""
+    """A state-value critic shares the actor's encoder by default, which counts as part of θ."""
 
     stochastic = True
 
@@ -22,7 +23,7 @@ class StochasticModel(Model):
         self.actor = spec.network(actions.logits + actions.continuous, output_gain=0.01)
         log_std = torch.full((actions.continuous,), math.log(spec.settings.initial_std))
         self.log_std = nn.Parameter(log_std) if actions.continuous else None
-        shared = self.actor.encoder if critic == "state" else None
+        shared = self.actor.encoder if critic == "state" and self.net.share_encoder else None
         self.critics = spec.critics(critic, critics, output_gain=1.0, shared_encoder=shared)
 
     def theta(self) -> list[nn.Parameter]:
@@ -36,7 +37,7 @@ class StochasticModel(Model):
         features = self.actor.encoder(obs)
         extras = {"policy": self.policy_outputs(features)}
         if self.critics.kind == "state":
-            extras["value"] = self.v(features)
+            extras["value"] = self.v(obs, features)
         policy = self.distribution(extras["policy"], obs)
         return (
             policy.sample(noise.scale * torch.cat([noise.gumbel, noise.normal], 1)),
@@ -54,8 +55,9 @@ class StochasticModel(Model):
     def distribution(self, outputs: Tensor, obs: Obs) -> Joint:
         return Joint(outputs, self.choices, obs.legal)
 
-    def v(self, features: Tensor) -> Tensor:
-        value: Tensor = self.critics[0].head(features)  # type: ignore[operator]
+    def v(self, obs: Obs, actors_features: Tensor) -> Tensor:
+        critic: Any = self.critics[0]
+        value: Tensor = critic.head(actors_features) if self.net.share_encoder else critic(obs)
         return value.squeeze(1)
 
     def policy(self, obs: Obs) -> Joint:
@@ -63,7 +65,7 @@ class StochasticModel(Model):
 
     def policy_and_value(self, obs: Obs) -> tuple[Joint, Tensor]:
         features = self.actor.encoder(obs)
-        return self.distribution(self.policy_outputs(features), obs), self.v(features)
+        return self.distribution(self.policy_outputs(features), obs), self.v(obs, features)
 
     def probabilities(self, obs: Obs, carry: Tensor) -> Tensor:
         return self.policy(obs).probs

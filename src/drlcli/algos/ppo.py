@@ -13,7 +13,8 @@ from drlcli.algos.policy_gradient import StochasticModel
 from drlcli.algos.settings import RolloutSettings
 from drlcli.base import ranks
 from drlcli.base.fields import Count, Fraction, NonNegative, Positive
-from drlcli.experience.advantages import Advantages, OnPolicyBatch, with_standard_advantages
+from drlcli.experience.advantages import Advantages
+from drlcli.experience.batches import AnyBatch, OnPolicyBatch, with_standard_advantages
 from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import Rollouts
 from drlcli.experience.steps import Steps
@@ -26,6 +27,7 @@ from drlcli.maths.losses import (
 from drlcli.maths.schedules import Schedule
 from drlcli.nets.distributions import Joint
 from drlcli.nets.optimizer import descend
+from drlcli.nets.update import as_tensors
 
 
 class PPOSettings(RolloutSettings):
@@ -124,17 +126,15 @@ class PPO:
             )
 
     def shuffled(self, rows: int) -> np.ndarray:
-        """Row indices: [epochs, minibatches, minibatch size]."""
+        """Indices of rows, or of sequences: [epochs, minibatches, minibatch size]."""
         epochs, minibatches = self.settings.epochs, min(self.settings.minibatches, rows)
         orders = self.setup.rng.permuted(np.broadcast_to(np.arange(rows), (epochs, rows)), axis=1)
         spare = minibatches * math.ceil(rows / minibatches) - rows
         return np.concatenate([orders, orders[:, :spare]], 1).reshape(epochs, minibatches, -1)
 
     @torch.no_grad()
-    def kl_from_old(self, batch: OnPolicyBatch[np.ndarray]) -> float:
-        device = self.setup.runtime.device
-        obs = self.model.preprocess(torch.tensor(batch.obs, device=device))
-        old = self.model.distribution(
-            torch.tensor(batch.extras["policy"].copy(), device=device), obs
-        )
+    def kl_from_old(self, batch: AnyBatch) -> float:
+        rows = as_tensors(batch, self.setup.runtime.device)
+        obs = self.model.preprocess(rows.obs)
+        old = self.model.distribution(rows.extras["policy"], obs)
         return float(ranks.joined(old.kl(self.model.policy(obs)).cpu().numpy()).mean())

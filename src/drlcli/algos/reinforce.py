@@ -1,7 +1,7 @@
 """REINFORCE (Williams 1992): the policy gradient from whole episodes."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,8 @@ from drlcli.algos.algorithm import Setup
 from drlcli.algos.policy_gradient import StochasticModel
 from drlcli.algos.settings import PolicyGradientSettings
 from drlcli.base.fields import Count
-from drlcli.experience.advantages import Advantages, OnPolicyBatch
+from drlcli.experience.advantages import Advantages
+from drlcli.experience.batches import OnPolicyBatch, OnPolicySequences
 from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import WholeEpisodes
 from drlcli.experience.steps import Steps
@@ -52,7 +53,8 @@ class Reinforce:
         """The advantage is the weight less the baseline, and the value's target is u_t."""
         settings, episode = self.settings, np.cumsum(episodes.first) - 1
         if self.critic_optimizer:  # V completes a return that a time limit cut short
-            to_go, baseline = self.advantages(episodes).value_target, episodes.extras["value"][:, 0]
+            to_go = self.advantages.for_each_step(episodes).value_target
+            baseline = episodes.extras["value"][:, 0]
         else:
             to_go = discounted_sums(episodes.reward, episodes.ended, settings.gamma).ravel()
             baseline = np.zeros_like(to_go)
@@ -85,9 +87,15 @@ class Reinforce:
         return metrics | {"grad_norm": descend(loss, *steps)}
 
     def learn(self, episodes: Steps, steps: int) -> None:
-        batch = self.credit(episodes)
+        batch, net = self.credit(episodes), self.model.net
         rows = size = len(batch.obs)
         if self.pad:  # to a power of two, since each size is compiled apart
             size = max(1024, 2 ** math.ceil(math.log2(rows)))
-            batch = OnPolicyBatch(*(column[np.arange(size) % rows] for column in batch))
-        self.update(batch, (np.arange(size) < rows).astype(np.float32))
+        if net.memory:
+            length = min(net.memory_steps, size)
+            at = np.arange(math.ceil(size / length) * length).reshape(-1, length)
+            padded: Any = OnPolicySequences.of(batch, at % rows)
+        else:
+            at = np.arange(size)
+            padded = OnPolicyBatch(*(column[at % rows] for column in batch))
+        self.update(padded, (at.T.ravel() < rows).astype(np.float32))

@@ -87,9 +87,9 @@ class SAC:
 
     def entropy_between(self, batch: Transitions[Tensor], noise: Tensor) -> Tensor:
         """Σ_k γ^k H(π(·|s_{t+k})) for 0 < k < n, each H from one draw of today's π."""
-        obs = self.model.preprocess(batch.between_obs.transpose(0, 1).flatten(0, 1))
+        obs = self.model.preprocess(batch.between_obs)
         _, log_prob = self.model.gaussian(obs).squashed_sample(noise.flatten(0, 1))
-        return -(batch.between_discount.T * log_prob.view(len(noise), -1)).sum(0)
+        return -(batch.between_discount * log_prob.view(len(noise), -1)).sum(0)
 
     def critic_loss(self, batch: Transitions[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
         """And δ for each critic and row."""

@@ -38,6 +38,10 @@ class AlgoSettings(Settings):
         """About how many steps each update learns from: `threads=auto` decides by it."""
         return 1
 
+    def against_memory(self) -> str | None:
+        """Why `net.memory` is refused, and what to do instead."""
+        return f"{self.name} has no memory. Leave it out" if self.plays_go else None
+
     def dial_values(self) -> dict[str, object]:
         """The real numbers and schedules among these become `Dials`, and schedules are logged."""
         return {name: value for name, value in self if name != "lr"}

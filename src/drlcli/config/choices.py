@@ -52,7 +52,7 @@ def environment(name: Any, folders: Sequence[Path], import_path: str) -> tuple[s
 def preset(name: Any, folders: Sequence[Path]) -> str:
     if name is None or str(name).lower() == "none":
         return "none"  # there is no such file, and the entry is optional
-    return "${algo}_plain" if name == "plain" else option("preset", name, folders)
+    return f"${{algo}}_{name}" if name in ("plain", "memory") else option("preset", name, folders)
 
 
 def refuse_shadowing(folder: Path) -> None:

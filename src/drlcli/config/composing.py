@@ -110,6 +110,8 @@ class Composer:
             keys = (meant(key, tree).split(".")[:2] for key, _ in itertools.chain(*layers))
             drop_newer_settings(resolved, {".".join(key) for key in keys})
         settings = run_settings(resolved)
+        if settings.net.memory and not settings.preset and "preset" not in self._given(typed):
+            return self.job([*typed, Override("preset", "memory")])
         named = choices.find("algo", settings.algo.name, [CONFIGS])
         if named and named != str(composed["algo"].get("name")).lower():
             raise UserError(f"algo.name is only a label. To train {named}, write algo={named}.")
@@ -122,7 +124,10 @@ class Composer:
 
     def chosen(self, key: str, typed: Sequence[Override]) -> Any:
         """What was typed for a key, or else written in a settings file."""
-        return dict(itertools.chain(*self._layers(typed))).get(key)
+        return self._given(typed).get(key)
+
+    def _given(self, typed: Sequence[Override]) -> dict[str, Any]:
+        return dict(itertools.chain(*self._layers(typed)))
 
     def _layers(self, typed: Sequence[Override]) -> list[list[Override]]:
         return [*user_files.beneath(typed, self._files, self._folders), list(typed)]

@@ -1,40 +1,15 @@
 """Turning on-policy steps into advantages and value targets."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from torch import Tensor
 
-from drlcli.base import ranks
-from drlcli.experience.steps import Steps, as_rows
-from drlcli.maths.returns import discounted_sums, standardized, td_residuals
+from drlcli.experience.batches import AnyBatch, OnPolicyBatch, OnPolicySequences, sequence_rows
+from drlcli.experience.steps import Steps
+from drlcli.maths.returns import discounted_sums, td_residuals
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.inference import Inference
 from drlcli.nets.metrics import Metrics
 from drlcli.nets.model import Model
-
-
-class OnPolicyBatch[Array](NamedTuple):
-    """Steps as rows, each with how much better than expected it turned out."""
-
-    obs: Array
-    action: Array
-    advantage: Array
-    value_target: Array
-    extras: Any
-    """What `act` added, by name."""
-
-    @classmethod
-    def of(
-        cls, steps: Steps, advantage: np.ndarray, value_target: np.ndarray
-    ) -> OnPolicyBatch[np.ndarray]:
-        obs, action, extras = map(as_rows, (steps.obs, steps.action, steps.extras))
-        return OnPolicyBatch(obs, action, advantage, value_target, extras)
-
-
-def with_standard_advantages(batch: OnPolicyBatch[np.ndarray]) -> OnPolicyBatch[np.ndarray]:
-    """Standardised over the whole rollout, which may lie with several ranks."""
-    return batch._replace(advantage=ranks.own_part(standardized(ranks.joined(batch.advantage))))
 
 
 class Advantages:
@@ -52,7 +27,14 @@ class Advantages:
         self._gamma, self._lambda = gamma, gae_lambda
         self._critic: Inference | None = None
 
-    def __call__(self, steps: Steps) -> OnPolicyBatch[np.ndarray]:
+    def __call__(self, steps: Steps) -> AnyBatch:
+        """For a model with memory, in sequences."""
+        batch, net = self.for_each_step(steps), self._model.net
+        if not net.memory:
+            return batch
+        return OnPolicySequences.of(batch, sequence_rows(*steps.age.shape, net.memory_steps))
+
+    def for_each_step(self, steps: Steps) -> OnPolicyBatch[np.ndarray]:
         value = steps.extras["value"]
         self._critic = self._critic or Inference(self._value, self._runtime, value.shape[1])
         # V(s′) is the next row's V(s), except where no such row follows.
@@ -70,7 +52,8 @@ class Advantages:
         return OnPolicyBatch.of(steps, advantage, target)
 
     def _value(self, rows: Tensor, carry: Tensor) -> Tensor:
-        return self._model.value(self._model.preprocess(rows), carry)
+        model = self._model
+        return model.value(model.after(carry, model.preprocess(rows)), carry)
 
 
 def _variance(values: np.ndarray) -> float:

@@ -56,7 +56,7 @@ def _add(slots: Slots, steps: Steps, added: np.ndarray) -> int:
                 slots.history[slot] = 0
             copy_row(steps.next_obs[t, env][-width:], slots.frame[following])
             copy_row(steps.action[t, env], slots.action[slot])
-            copy_row(steps.extras[t, env], slots.extras[slot])
+            copy_row(steps.extras[t, env][-slots.extras.shape[1] :], slots.extras[slot])
             slots.history[following] = age + 1 if age + 1 < frames else frames - 1
             slots.reward[slot] = steps.reward[t, env]
             slots.kind[slot] = TERMINAL_STEP if steps.terminated[t, env] else STEP
@@ -82,7 +82,7 @@ def read_stack(slots: Slots, slot: int, frames: int, row: np.ndarray) -> None:
 
 class ReplayBuffer:
     def __init__(self, spaces: Spaces, envs: int, size: int, record: np.dtype = NO_EXTRAS) -> None:
-        """`record` names the extras that it keeps."""
+        """`record` names the extras that it keeps, which are the last of each step's."""
         self.spaces, self.record = spaces, record
         layout, actions = spaces.observations, spaces.actions.width
         count = envs * (math.ceil(size / envs) + 2 * layout.frames + 1)

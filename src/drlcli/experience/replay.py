@@ -10,11 +10,13 @@ from drlcli.base.fields import Count, Fraction, Settings, Whole
 from drlcli.experience.buffer import ReplayBuffer
 from drlcli.experience.collector import Collector
 from drlcli.experience.samplers import NStep, Transitions, Uniform
+from drlcli.experience.sequences import SequenceReader, TransitionSequences
 from drlcli.experience.source import Collecting
 from drlcli.maths.schedules import Linear
 from drlcli.nets.actor import AT_RANDOM
+from drlcli.nets.columns import without_carries
 
-type Batch = Transitions[np.ndarray]
+type Batch = Transitions[np.ndarray] | TransitionSequences[np.ndarray]
 ALWAYS_SAMPLE = Linear(1.0, 1.0)
 
 
@@ -61,7 +63,9 @@ class Latest(Collecting):
 
 
 class Replay(Collecting):
-    saved = ("buffer", "sampler")
+    """For a model with memory, the transitions of a batch come in sequences."""
+
+    saved: tuple[str, ...] = ("buffer", "sampler")
 
     def __init__(
         self,
@@ -78,22 +82,31 @@ class Replay(Collecting):
         self.buffer = _buffer_for(collector, settings.buffer_size)
         self.sampler = sampler(self.buffer, seed)
         returns = settings.n_step, settings.gamma, keeps_between
-        self._reader = NStep(self.buffer, settings.batch_size, *returns)
-        self.drawn = np.zeros(settings.batch_size, np.int64)
+        self.reader: NStep | SequenceReader
+        if (model := collector.actor.model).net.memory:
+            self.reader = SequenceReader(self.buffer, model, settings.batch_size, *returns)
+            self.saved += ("reader",)
+        else:
+            self.reader = NStep(self.buffer, settings.batch_size, *returns)
+        self.drawn = np.zeros(self.reader.draws, np.int64)
 
     def next_round(self, progress: float) -> Iterator[Batch]:
         settings, sampler, before = self._settings, self.sampler, self.steps
         explore = AT_RANDOM if before < settings.learning_starts else self._explore(progress)
-        added = self.buffer.add(self.collector.collect(self.latest, explore))
+        added = self.buffer.add(steps := self.collector.collect(self.latest, explore))
         sampler.on_add(added)
+        if isinstance(self.reader, SequenceReader):
+            self.reader.on_add(steps, added)
         for _ in range(settings.updates_due(before + len(added)) - settings.updates_due(before)):
-            sampler.draw(self.drawn, self._reader.batch.weight, progress)
-            yield _in_learning_units(self._reader.read(self.drawn), self.collector)
+            sampler.draw(self.drawn, self.reader.batch.weight, progress)
+            yield _in_learning_units(self.reader.read(self.drawn), self.collector)
             sampler.on_learned(self.drawn)
 
 
 def _buffer_for(collector: Collector, size: int) -> ReplayBuffer:
-    return ReplayBuffer(collector.envs.spaces, collector.count, size, collector.actor.record)
+    actor = collector.actor  # with net.memory, one carry for each sequence is enough
+    record = without_carries(actor.record) if actor.model.net.memory else actor.record
+    return ReplayBuffer(collector.envs.spaces, collector.count, size, record)
 
 
 def _in_learning_units(batch: Batch, collector: Collector) -> Batch:

@@ -33,9 +33,9 @@ class Transitions[Array](NamedTuple):
     weight: Array
     """The importance weight that corrects for prioritised sampling; otherwise 1."""
     between_obs: Array
-    """If asked for, the n − 1 observations that each passes through: [batch, n − 1, width]."""
+    """If asked for, the n − 1 observations that each passes through: [(n − 1) × batch, width]."""
     between_discount: Array
-    """γ^k for the one reached after k steps, or 0 if the return stops there or before."""
+    """γ^k for the one reached after k steps, or 0 if the return stops sooner: [n − 1, batch]."""
     extras: Any
     """What `act` added at `obs`, by name."""
 
@@ -169,9 +169,9 @@ def _read(
                 discount *= 0.0 if slots.kind[slot] == TERMINAL_STEP else gamma
                 slot += envs if slot + envs < size else envs - size
                 going = slots.kind[slot] != NO_STEP
-            if k < batch.between_discount.shape[1]:
-                read_stack(slots, slot, frames, batch.between_obs[i, k])
-                batch.between_discount[i, k] = discount if going else 0.0
+            if k < len(batch.between_discount):
+                read_stack(slots, slot, frames, batch.between_obs[k * len(at) + i])
+                batch.between_discount[k, i] = discount if going else 0.0
             elif not going:
                 break
         batch.reward[i], batch.discount[i] = reward, discount
@@ -184,7 +184,7 @@ class NStep:
     def __init__(
         self, buffer: ReplayBuffer, rows: int, n: int, gamma: float, keeps_between: bool = False
     ) -> None:
-        self._slots, self._n, self._gamma = buffer.slots, n, gamma
+        self._slots, self._n, self._gamma, self.draws = buffer.slots, n, gamma, rows
         layout, between = buffer.spaces.observations, n - 1 if keeps_between else 0
         needed = 4 * rows * (1 + between) * layout.width * layout.dtype.itemsize
         require_memory(needed, "The batch", "algo.batch_size" + " or algo.n_step" * keeps_between)
@@ -195,8 +195,8 @@ class NStep:
             discount=np.zeros(rows, np.float32),
             next_obs=np.zeros((rows, layout.width), layout.dtype),
             weight=np.ones(rows, np.float32),
-            between_obs=np.zeros((rows, between, layout.width), layout.dtype),
-            between_discount=np.zeros((rows, between), np.float32),
+            between_obs=np.zeros((between * rows, layout.width), layout.dtype),
+            between_discount=np.zeros((between, rows), np.float32),
             extras=np.zeros(rows, buffer.record),
         )
         self._for_kernels = self.batch._replace(extras=packed(self.batch.extras))

@@ -4,10 +4,14 @@ import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
+
 from drlcli.jit.fusion import Loop, fuse
 from drlcli.jit.loops import Body, LoopKernel
 from drlcli.jit.lowering import lower
-from drlcli.jit.recording import Call
+from drlcli.jit.recording import Call, Recording
+from drlcli.jit.scanning import SCAN, take_step
 from drlcli.jit.statements import Product, Target
 from drlcli.jit.tiles import ProductKernel
 from drlcli.jit.transposes import TransposeKernel
@@ -31,18 +35,66 @@ type Launch = list[Part]
 """Parts that may run at once. How work is cut up never changes a result."""
 
 
-def plan(calls: list[Call], target: Target, threads: int) -> list[Launch | Call]:
+class Repeat(NamedTuple):
+    """Launches that run several times, with some of their operands further on each time."""
+
+    launches: list[Launch]
+    times: int
+    advances: list[int]
+    """In bytes, for each operand of each part."""
+
+
+def plan(calls: list[Call], target: Target, threads: int) -> list[Launch | Repeat | Call]:
     fused = fuse([statement for call in calls for statement in lower(call, target)])
     bodies = [Body(step) if isinstance(step, Loop) else step for step in fused]
     read = {buffer for body in bodies for buffer in _reads(body)}
-    steps: list[Launch | Call] = []
+    steps: list[Launch | Repeat | Call] = []
     for body in bodies:
         if isinstance(body, Body):
             kernel, views = body.kernel(lambda each: each.storage is not None or each in read)
             steps.append(_loop_parts(kernel.vectorized(target.lanes), views, threads, target.lanes))
+        elif isinstance(body, Product):
+            steps.append(_product_parts(body, threads))
         else:
-            steps.append(_product_parts(body, threads) if isinstance(body, Product) else body)
+            steps.append(_repeated(body, target, threads) if body.op is SCAN else body)
     return steps
+
+
+def _repeated(scan: Call, target: Target, threads: int) -> Repeat | Call:
+    """Plans one step on stand-ins for the tensors, and puts the real ones in their place."""
+    step, state, inputs, constants, outputs, reverse = scan.args
+    times, real = inputs[0].shape[0], {}
+
+    def stand_in(view: View, advance: int = 0) -> Tensor:
+        memory = torch.zeros(max(view.end - view.start, 1), dtype=torch.uint8).untyped_storage()
+        real[memory] = view, advance
+        return view._replace(offset=0).tensor(memory)
+
+    def first_slice(view: View) -> Tensor:
+        start, direction = (times - 1, -1) if reverse else (0, 1)
+        return stand_in(view.select(0, start), direction * view.strides[0] * view.dtype.itemsize)
+
+    arguments = (
+        [*map(stand_in, state)],
+        [*map(first_slice, inputs)],
+        [*map(stand_in, constants)],
+        [*map(first_slice, outputs)],
+    )
+    with torch.no_grad():
+        recording = Recording(lambda: take_step(step, *arguments))
+    planned = plan(recording.calls, target, threads)
+    launches = [each for each in planned if isinstance(each, list)]
+    if recording.obstacle or len(launches) < len(planned):
+        return scan
+    advances = []
+    for operands in (part.operands for launch in launches for part in launch):
+        for at, view in enumerate(operands):
+            whole, advance = real.get(view.buffer.storage, (None, 0))
+            advances.append(advance)
+            if whole:
+                offset = view.offset + whole.start // view.dtype.itemsize
+                operands[at] = view._replace(buffer=whole.buffer, offset=offset)
+    return Repeat(launches, times, advances)
 
 
 def _reads(step: Body | Product | Call) -> set[Buffer]:
@@ -87,11 +139,15 @@ def _product_parts(product: Product, threads: int) -> Launch:
     return launch
 
 
-def buffers_of(step: Launch | Call) -> list[Buffer]:
+def parts_of(step: Launch | Repeat) -> list[Part]:
+    return [part for each in step.launches for part in each] if isinstance(step, Repeat) else step
+
+
+def buffers_of(step: Launch | Repeat | Call) -> list[Buffer]:
     if isinstance(step, Call):
         views = step.inputs + step.outputs
     else:
-        views = [view for part in step for view in part.operands]
+        views = [view for part in parts_of(step) for view in part.operands]
     return list(dict.fromkeys(view.buffer for view in views))
 
 
@@ -101,7 +157,7 @@ def made_by_torch(call: Call) -> dict[Buffer, int]:
     return {view.buffer: at for at, view in enumerate(call.outputs) if view.buffer not in given}
 
 
-def lay_out(steps: list[Launch | Call]) -> tuple[dict[Buffer, int], int]:
+def lay_out(steps: list[Launch | Repeat | Call]) -> tuple[dict[Buffer, int], int]:
     """Where each temporary lies in one block of memory, and that block's size.
 
     Temporaries of one size take turns in one place, which is then still in the cache.

@@ -22,8 +22,8 @@ class Program:
         self._arena = torch.zeros(size, dtype=torch.uint8).untyped_storage()
         self._results: dict[Buffer, tuple[View, Tensor]] = {}
         """What torch has allocated in this run, for as long as it is needed."""
-        launches = [step for step in self.plan if not isinstance(step, Call)]
-        processor.addresses(part.kernel for launch in launches for part in launch)  # in one build
+        native = (planning.parts_of(step) for step in self.plan if not isinstance(step, Call))
+        processor.addresses(part.kernel for parts in native for part in parts)  # in one build
 
         stretches: list[Tape | Call] = []
         for by_torch, steps in itertools.groupby(self.plan, lambda step: isinstance(step, Call)):

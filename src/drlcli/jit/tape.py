@@ -6,8 +6,7 @@ A tape is data: 64-bit words that hold every address. One small function plays a
 import ctypes
 import functools
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -15,8 +14,8 @@ from torch import UntypedStorage
 
 from drlcli.jit.expressions import FAILURES
 from drlcli.jit.native import Processor
-from drlcli.jit.planning import Launch
-from drlcli.jit.views import Buffer
+from drlcli.jit.planning import Launch, Repeat
+from drlcli.jit.views import Buffer, View
 
 _PLAYER = """
 %Tape = type { i64, ptr, ptr, ptr, ptr, ptr }  ; failed, first row, end, and OpenMP's functions
@@ -90,6 +89,54 @@ done:
   %status = load i64, ptr %tape
   ret i64 %status
 }
+
+%Repeat = type { ptr, i64, ptr, ptr, i64 }     ; tape, times, its operands, their advances, count
+
+define internal void @advance(%Repeat %repeat, i64 %turns) nounwind {
+start:
+  %operands = extractvalue %Repeat %repeat, 2
+  %advances = extractvalue %Repeat %repeat, 3
+  %count = extractvalue %Repeat %repeat, 4
+  br label %test
+test:
+  %index = phi i64 [0, %start], [%next, %move]
+  %more = icmp ult i64 %index, %count
+  br i1 %more, label %move, label %done
+move:
+  %operand = getelementptr i64, ptr %operands, i64 %index
+  %advance = getelementptr i64, ptr %advances, i64 %index
+  %address = load i64, ptr %operand
+  %bytes = load i64, ptr %advance
+  %distance = mul i64 %bytes, %turns
+  %moved = add i64 %address, %distance
+  store i64 %moved, ptr %operand
+  %next = add i64 %index, 1
+  br label %test
+done:
+  ret void
+}
+
+define void @repeat(ptr %words, ptr %outer) nounwind {
+start:
+  %repeat = load %Repeat, ptr %words
+  %tape = extractvalue %Repeat %repeat, 0
+  %times = extractvalue %Repeat %repeat, 1
+  br label %turn
+turn:
+  %before = phi i64 [0, %start], [%turns, %turn]
+  %status = call i64 @play(ptr %tape, i64 1)
+  call void @advance(%Repeat %repeat, i64 1)
+  %turns = add i64 %before, 1
+  %more = icmp slt i64 %turns, %times
+  %fine = icmp eq i64 %status, 0
+  %again = and i1 %more, %fine
+  br i1 %again, label %turn, label %done
+done:
+  %back = sub i64 0, %turns
+  call void @advance(%Repeat %repeat, i64 %back)
+  store i64 %status, ptr %outer
+  ret void
+}
 """
 _HEADER_WORDS, _ROW_WORDS, _WORD = 6, 4, 8
 
@@ -98,8 +145,8 @@ Player = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 @functools.cache
-def _player(processor: Processor) -> Callable[[int, int], int]:
-    return Player(*processor.load(_PLAYER, ["play"]))
+def _player_and_repeater(processor: Processor) -> list[int]:
+    return processor.load(_PLAYER, ["play", "repeat"])
 
 
 @functools.cache
@@ -119,32 +166,56 @@ def usable_threads() -> int:
 class Tape:
     """Native code, such as a numba kernel, can run it too: `play(address, times)`."""
 
-    def __init__(self, launches: list[Launch], processor: Processor, arena: UntypedStorage) -> None:
+    def __init__(
+        self, steps: Sequence[Launch | Repeat], processor: Processor, arena: UntypedStorage
+    ) -> None:
         self._arena = arena  # the temporaries, which must last for as long as anyone has the tape
-        parts = [(part, len(launch)) for launch in launches for part in launch]
-        end = _HEADER_WORDS + _ROW_WORDS * len(parts)
-        self._words = np.zeros(end + sum(len(part.operands) for part, _ in parts), np.int64)
-        self.address, self.play = self._words.ctypes.data, _player(processor)
-        self.player = ctypes.cast(cast(Any, self.play), ctypes.c_void_p).value or 0
+        self.player, repeater = _player_and_repeater(processor)
         """The address of `play`."""
-        words = [0, self._word(_HEADER_WORDS), self._word(end), *_openmp()]
-        slots: defaultdict[Buffer, list[tuple[int, int]]] = defaultdict(list)
-        kernels = processor.addresses(part.kernel for part, _ in parts)
-        for kernel, (part, count) in zip(kernels, parts, strict=True):
-            words += [kernel, self._word(end), count, self.address]
-            for view in part.operands:
-                slots[view.buffer].append((end, view.start))
+        self.play = Player(self.player)
+        self._loops: list[tuple[Tape, np.ndarray]] = []
+        rows: list[tuple[int, Sequence[View | int], int]] = []
+        for step in steps:
+            if isinstance(step, Repeat):
+                rows.append((repeater, self._loop(step, processor), 1))
+            else:
+                kernels = processor.addresses(part.kernel for part in step)
+                rows += [(k, p.operands, len(step)) for k, p in zip(kernels, step, strict=True)]
+
+        start = _HEADER_WORDS + _ROW_WORDS * len(rows)
+        words = self._words = np.zeros(start + sum(len(each) for _, each, _ in rows), np.int64)
+        self.address, self.operands = words.ctypes.data, words[start:]
+        table, end = [0, self._word(_HEADER_WORDS), self._word(start), *_openmp()], start
+        slots: defaultdict[Buffer, list[tuple[np.ndarray, int, int]]] = defaultdict(list)
+        for kernel, operands, parts in rows:
+            table += [kernel, self._word(end), parts, self.address]
+            for operand in operands:
+                if isinstance(operand, View):
+                    slots[operand.buffer].append((words, end, operand.start))
+                else:
+                    words[end] = operand
                 end += 1
-        self._words[: len(words)] = words
-        self.slots = dict(slots)
+        words[:start] = table
+        for inner, _ in self._loops:
+            for buffer, more in inner.slots.items():
+                slots[buffer] += more
+        self.slots: dict[Buffer, list[tuple[np.ndarray, int, int]]] = dict(slots)
         """For each buffer, the words that point into it, and to which of its bytes."""
+
+    def _loop(self, repeat: Repeat, processor: Processor) -> list[int]:
+        """The operands with which `repeat` plays a tape of its own."""
+        tape = Tape(repeat.launches, processor, self._arena)
+        advances = np.array(repeat.advances, np.int64)
+        self._loops.append((tape, advances))
+        addresses = tape.operands.ctypes.data, advances.ctypes.data
+        return [tape.address, repeat.times, *addresses, len(advances)]
 
     def _word(self, index: int) -> int:
         return int(self.address + _WORD * index)
 
     def point(self, buffer: Buffer, address: int) -> None:
-        for index, start in self.slots[buffer]:
-            self._words[index] = address + start
+        for words, index, start in self.slots[buffer]:
+            words[index] = address + start
 
     def __call__(self, times: int = 1) -> None:
         raise_if_failed(self.play(self.address, times))

@@ -76,7 +76,7 @@ class Actor:
         keeps_extras: bool = True,
     ) -> None:
         """`first` is the index of its first environment among those of all ranks."""
-        self._model, self._keeps_extras, self._first = model, keeps_extras, first
+        self.model, self._keeps_extras, self._first = model, keeps_extras, first
         layout, actions = model.spaces.observations, model.spaces.actions
 
         def mirror(width: int, dtype: type[np.generic] | np.dtype = np.float32) -> Mirror:
@@ -139,15 +139,16 @@ class Actor:
 
     @torch.no_grad()
     def _act(self) -> tuple[Tensor, dict[str, Tensor]]:
-        model, carry, explore = self._model, self._carry.tensor, self._explore.tensor[0]
+        model, carry, explore = self.model, self._carry.tensor, self._explore.tensor[0]
         actions, at_random = model.spaces.actions, explore == AT_RANDOM
         gumbel, normal, coin = self._noise.tensor.float().split(
             [actions.logits, actions.continuous, 1], 1
         )
         noise = Noise(gumbel, normal, coin, scale=torch.where(at_random, 0.0, explore))
-        obs = model.preprocess(self._obs.tensor)
+        obs = model.after(carry, model.preprocess(self._obs.tensor))
         action, next_carry, extras = checked(model.act(obs, carry, noise), model, len(carry))
         action = torch.where(at_random, model.random_action(obs, noise), action)
+        next_carry = model.next_carry(next_carry, obs, action)
         return action, {"carry": carry, "next_carry": next_carry} | (
             extras if self._keeps_extras else {}
         )

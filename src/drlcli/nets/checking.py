@@ -44,6 +44,7 @@ def require_self_contained(model: Model) -> None:
     obs = model.preprocess(rows.to(model.value_scale.device))
     obs = obs if obs.legal is None else obs._replace(legal=~obs.legal)
     carry = obs.vector.new_zeros(_ROWS, model.carry_size)
+    obs = model.after(carry, obs)
 
     def greedy() -> Tensor:
         return checked(model.act(obs, carry, model.no_noise(obs)), model, _ROWS)[0]

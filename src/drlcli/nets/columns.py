@@ -12,6 +12,11 @@ def record_of(columns: Mapping[str, Tensor]) -> np.dtype:
     return np.dtype([(name, np.float32, tuple(each.shape[1:])) for name, each in columns.items()])
 
 
+def without_carries(record: np.dtype) -> np.dtype:
+    kept = (name for name in record.names or () if name not in ("carry", "next_carry"))
+    return np.dtype([(name, record[name]) for name in kept])
+
+
 def packed(records: np.ndarray) -> np.ndarray:
     """The same memory, with a last axis of numbers."""
     records = np.ascontiguousarray(records)

@@ -1,7 +1,7 @@
 """From observation rows to the features that a network's hidden layers read."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ from drlcli.base import user_code
 from drlcli.base.errors import UserError
 from drlcli.envs.observations import Observations, Part, picture_axes
 from drlcli.nets.layers import CNN
+
+if TYPE_CHECKING:
+    from drlcli.nets.memory import Past
 
 CLIP = 10.0
 """Standard deviations at which a normalised observation is cut."""
@@ -24,6 +27,8 @@ class Obs(NamedTuple):
     pictures: list[Tensor]
     """Each [batch, frames × channels, height, width]; uint8 pictures are scaled to [0, 1]."""
     legal: Tensor | None
+    past: Past | None = None
+    """What came before, for a model with memory."""
 
 
 class Preprocessor(nn.Module):

@@ -14,6 +14,7 @@ from drlcli.nets.attributes import PREFIX, attributes_of, set_attributes
 from drlcli.nets.distributions import best_of, masked, one_hot
 from drlcli.nets.encoder import Obs, Preprocessor
 from drlcli.nets.layers import use_bf16
+from drlcli.nets.memory import Memory, Past, Sequences
 from drlcli.nets.networks import Critics, NetSpec
 
 
@@ -49,6 +50,7 @@ class Model(nn.Module):
         self.critics = Critics([], "none")
         self.register_buffer("value_scale", torch.ones(()))
         self._targets: list[Model] = []
+        self._memories: list[Memory] = []
         self._as_built: dict[str, np.ndarray] = {}
 
     def act(self, obs: Obs, carry: Tensor, noise: Noise) -> Acted:
@@ -58,8 +60,49 @@ class Model(nn.Module):
         """
         raise UserError(f"{type(self).__name__} needs a method act(obs, carry, noise).")
 
-    def preprocess(self, rows: Tensor) -> Obs:
+    def preprocess(self, rows: Tensor | Sequences) -> Obs:
+        if isinstance(rows, Sequences):
+            return self._of_sequences(rows)
         return self.preprocessor.forward(rows)
+
+    def after(self, carry: Tensor, obs: Obs) -> Obs:
+        """`obs` as the step that follows `carry`, which is how `net.memory` needs it to act."""
+        if not self._memories:
+            return obs
+        return obs._replace(past=Past(obs, self._previous_action(carry), carry, None, None, {}))
+
+    def next_carry(self, carry: Tensor, obs: Obs, action: Tensor) -> Tensor:
+        """What is remembered once `action` is taken. `carry` is the one that `act` returned."""
+        if obs.past is None:
+            return carry
+        for memory in self._memories:
+            if memory not in obs.past.states:  # as a critic's, which acting does not need
+                memory(obs)
+        states = (obs.past.states[memory] for memory in self._memories)
+        return torch.cat([*states, one_hot(action, self.choices)], 1)
+
+    def _previous_action(self, carry: Tensor) -> Tensor:
+        return carry[:, sum(memory.state_size for memory in self._memories) :]
+
+    def _of_sequences(self, sequences: Sequences) -> Obs:
+        steps, action, first, carry, rows = sequences
+        steps, goes_on = steps.flatten(0, 1), (~first).float().contiguous().unsqueeze(2)
+        taken = one_hot(action[:-1].flatten(0, 1), self.choices)
+        previous = torch.cat([self._previous_action(carry), taken]) * goes_on.flatten(0, 1)
+        past = Past(self.preprocessor.forward(steps), previous, carry, goes_on, rows, {})
+        obs = past.obs if rows is None else self.preprocessor.forward(steps.index_select(0, rows))
+        return obs._replace(past=past)
+
+    def _lay_out_carry(self) -> None:
+        self._memories, start = [each for each in self.modules() if isinstance(each, Memory)], 0
+        if not self._memories or self.carry_size:
+            raise UserError(
+                f"{type(self).__name__} cannot take net.memory: it has a carry of its own, or no "
+                "network from spec.encoder(), spec.network() or spec.critics(). Leave it out."
+            )
+        for memory in self._memories:
+            memory.columns = slice(start, start := start + memory.state_size)
+        self.carry_size = start + self.spaces.actions.logits + self.spaces.actions.continuous
 
     def no_noise(self, obs: Obs) -> Noise:
         actions, rows = self.spaces.actions, obs.vector.shape[0]
@@ -111,6 +154,8 @@ class Model(nn.Module):
     def on(self, device: str, precision: str) -> Self:
         # Dropout and batch statistics would make what learns differ from what acts.
         self.to(device).eval()
+        if self.net.memory and not self._memories:
+            self._lay_out_carry()
         if precision == "bf16":
             use_bf16(self)
         self._as_built = attributes_of(self)

@@ -12,9 +12,11 @@ from drlcli.base.memory import require_memory
 from drlcli.envs.batch import Spaces
 from drlcli.nets.encoder import Encoder, Obs, OwnEncoder
 from drlcli.nets.layers import MLP
+from drlcli.nets.memory import Memory
 from drlcli.nets.settings import NetSettings
 
 type NetBuilder = Callable[..., nn.Module]
+type AnyEncoder = Encoder | OwnEncoder | Memory
 type CriticKind = Literal["none", "state", "each_action", "action"]
 """No critic; V(s); Q(s,·) with an output for each action; or q(s,a) with the action as an input."""
 
@@ -22,7 +24,7 @@ _BYTES_A_WEIGHT = 4 * 6 * 2  # with its gradient, moments and temporaries, in an
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: Encoder | OwnEncoder, head: MLP) -> None:
+    def __init__(self, encoder: AnyEncoder, head: MLP) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
 
@@ -57,10 +59,17 @@ class NetSpec:
     settings: NetSettings
     own_module: NetBuilder | None = None
 
-    def encoder(self) -> Encoder | OwnEncoder:
-        """From `Obs` to [batch, encoder.features]: the vector and CNNs, or `net.module`."""
-        layout, own = self.spaces.observations, self.own_module
-        return OwnEncoder(layout, own, self.settings.kwargs) if own else Encoder(layout)
+    def encoder(self) -> AnyEncoder:
+        """From `Obs` to [batch, encoder.features]: the vector and CNNs, or `net.module`; and then
+        `net.memory`."""
+        layout, own, net = self.spaces.observations, self.own_module, self.settings
+        encoder = OwnEncoder(layout, own, net.kwargs) if own else Encoder(layout)
+        if not net.memory:
+            return encoder
+        weights = 4 * net.memory_size * (net.memory_size + encoder.features)
+        require_memory(_BYTES_A_WEIGHT * weights, "Training this network", "net.memory_size")
+        actions = self.spaces.actions
+        return Memory(encoder, net.memory, net.memory_size, actions.logits + actions.continuous)
 
     def head(self, inputs: int, outputs: int, output_gain: float | None = None) -> MLP:
         sizes = [inputs, *self.settings.hidden, outputs]
@@ -77,7 +86,7 @@ class NetSpec:
         kind: CriticKind,
         count: int = 1,
         output_gain: float | None = None,
-        shared_encoder: Encoder | OwnEncoder | None = None,
+        shared_encoder: AnyEncoder | None = None,
     ) -> Critics:
         one_hot = self.spaces.actions.logits + self.spaces.actions.continuous
 

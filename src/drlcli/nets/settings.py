@@ -2,10 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from drlcli.base.fields import Arguments, Count, OneOrMany, Positive, Settings
+from drlcli.base.fields import Arguments, Count, OneOrMany, Positive, Settings, Whole
 from drlcli.base.user_code import absolute
+
+_NoneIsNull = BeforeValidator(lambda value: None if value == "none" else value)
 
 
 class NetSettings(Settings):
@@ -21,3 +23,13 @@ class NetSettings(Settings):
     """Your own nn.Module, as path/to/file.py:Class, which turns observations into features."""
     kwargs: Arguments
     """Arguments of that module, after the observation's shape."""
+    share_encoder: bool = True
+    """Whether a policy gradient's V(s) reads the policy's CNN, module and memory, or has its own."""
+    memory: Annotated[Literal["gru", "lstm"] | None, _NoneIsNull] = None
+    """A recurrent cell before the hidden layers, which also sees the previous action."""
+    memory_size: Annotated[Count, Field(le=2**14)] = 128
+    """The width of that cell."""
+    memory_steps: Annotated[Count, Field(le=2**16)] = 64
+    """The most consecutive steps that it learns from as one sequence."""
+    burn_in: Annotated[Whole, Field(le=2**16)] = 16
+    """Steps that are replayed before each sequence from a replay buffer, to freshen its state."""

@@ -31,7 +31,8 @@ class Update:
     """`step(batch, *extras)` takes tensors, changes the weights, and returns scalar metrics.
 
     Calling an `Update` with arrays runs it; the metrics are summed on the device until they are
-    drained, so nothing waits for a GPU. A field of the batch that holds records arrives as a dict.
+    drained, so nothing waits for a GPU. A field of the batch that holds records arrives as a dict,
+    and a batch of sequences as its `as_rows()`.
     """
 
     def __init__(self, step: StepFunction, runtime: Runtime) -> None:
@@ -90,10 +91,7 @@ class Update:
 
     def _plan(self, batch_type: Any, arrays: tuple[np.ndarray, ...], indexed: bool) -> _Plan:
         device = self._runtime.device
-        records = [each.dtype if each.dtype.names is not None else None for each in arrays]
-        numbers = (packed(each) if each.dtype.names is not None else each for each in arrays)
-        tensors = [torch.tensor(np.ascontiguousarray(each)) for each in numbers]
-        tensors = [each.to(device, _computed_as(each.dtype)) for each in tensors]
+        records, tensors = [*map(_record, arrays)], [_tensor(each, device) for each in arrays]
         fields = len(batch_type._fields)
         turn = torch.zeros(1, dtype=torch.int64, device=device)
 
@@ -104,11 +102,7 @@ class Update:
                 rows = minibatches.index_select(0, turn)[0]
                 turn.add_(1).remainder_(len(minibatches))
                 columns = [column.index_select(0, rows) for column in columns]
-            named_columns = (
-                column if record is None else unpacked(column, record)
-                for column, record in zip(columns, records, strict=False)
-            )
-            metrics = self._step(batch_type(*named_columns), *extras)
+            metrics = self._step(_assembled(batch_type, columns, records), *extras)
             with torch.no_grad():
                 values = _stacked(metrics, device)
                 self.sums[: len(values)].add_(values)
@@ -124,6 +118,29 @@ class Update:
         return _Plan(inputs, Compiled(step, device, eager=self._is_eager()))
 
 
+def as_tensors(batch: Any, device: str) -> Any:
+    """A batch of arrays, as a step would be given it."""
+    tensors = [_tensor(each, device) for each in batch]
+    return _assembled(type(batch), tensors, [*map(_record, batch)])
+
+
+def _record(array: np.ndarray) -> np.dtype | None:
+    return array.dtype if array.dtype.names is not None else None
+
+
+def _tensor(array: np.ndarray, device: str) -> Tensor:
+    tensor = torch.tensor(np.ascontiguousarray(array if _record(array) is None else packed(array)))
+    return tensor.to(device, torch.float32 if tensor.dtype == torch.float64 else tensor.dtype)
+
+
+def _assembled(batch_type: Any, columns: list[Tensor], records: list[np.dtype | None]) -> Any:
+    pairs = zip(columns, records, strict=False)
+    batch = batch_type(
+        *(each if record is None else unpacked(each, record) for each, record in pairs)
+    )
+    return batch.as_rows() if hasattr(batch, "as_rows") else batch
+
+
 def _stacked(metrics: object, device: str) -> Tensor:
     if isinstance(metrics, dict) and len(metrics) <= _MOST_METRICS:
         values = [torch.as_tensor(each, device=device) for each in metrics.values()]
@@ -135,7 +152,3 @@ def _stacked(metrics: object, device: str) -> Tensor:
         f"A step must return a dict of up to {_MOST_METRICS} single numbers, as in "
         "{'value_loss': loss.mean()}. They are logged."
     )
-
-
-def _computed_as(dtype: torch.dtype) -> torch.dtype:
-    return torch.float32 if dtype == torch.float64 else dtype

@@ -70,7 +70,8 @@ def answers_of(model: Model, rows: np.ndarray, carry: np.ndarray | None = None) 
 
 @torch.no_grad()
 def _answers(model: Model, rows: np.ndarray, memory: np.ndarray) -> Answers:
-    obs, carry = model.preprocess(torch.tensor(rows)), torch.tensor(memory)
+    carry = torch.tensor(memory)
+    obs = model.after(carry, model.preprocess(torch.tensor(rows)))
     actions, kind, nothing = model.spaces.actions, model.critics.kind, torch.zeros(len(rows), 0)
     value = nothing
     with suppress(UserError):  # it has none

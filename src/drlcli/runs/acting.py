@@ -75,9 +75,10 @@ class _Piece:
     def _step(self) -> None:
         model, (outputs, rows, carry, *rest) = self._model, self._tensors
         obs = model.preprocess(rows)._replace(legal=rest[0] if self._masked else None)
+        obs = model.after(carry, obs)
         widths = [model.spaces.actions.logits, model.spaces.actions.continuous, 1]
         draws = rest[-1] if self._noisy else outputs.new_zeros(len(rows), sum(widths))
         gumbel, normal, uniform = draws.split(widths, 1)
         noise = Noise(gumbel, normal, uniform, scale=outputs.new_full((), float(self._noisy)))
-        action, next_carry, _ = model.act(obs, carry, noise)
-        outputs.copy_(torch.cat([action, next_carry], 1))
+        action, carry, _ = model.act(obs, carry, noise)
+        outputs.copy_(torch.cat([action, model.next_carry(carry, obs, action)], 1))

@@ -95,7 +95,9 @@ class _Deployed(nn.Module):
             obs = obs._replace(legal=torch.cat([c | ~c.any(1, True) for c in choices], 1))
         batch = obs.vector.shape[0]
         carry = inputs[-1] if self.model.carry_size else torch.zeros(batch, 0)
+        obs = self.model.after(carry, obs)
         rows, carry, _ = self.model.act(obs, carry, self._noise(batch))
+        carry = self.model.next_carry(carry, obs, rows)
         decoded = [_decoded(part, rows.float()) for part in actions.parts]
         return [*decoded, carry] if self.model.carry_size else decoded
 

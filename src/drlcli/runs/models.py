@@ -73,7 +73,8 @@ def model_of(saved: dict[str, Any], net: NetBuilder | None, algo: Any = None) ->
         if "algo" in builder:
             model = _built_by(algo, builder["algo"], spec)
         else:
-            model = catalogue.built_in_model(builder["model"])(spec, **builder["options"])
+            kind = catalogue.built_in_model(builder["model"])
+            model = kind(spec, **builder["options"]).on("cpu", "fp32")
     load_weights(model, saved["model"], "Give the network that it was trained with.")
     return model.eval()
 

@@ -105,14 +105,36 @@ class Policy:
 
         By default it is greedy or sampled as the run was scored.
         """
-        actions, samples = self.model.spaces.actions, self.samples(deterministic)
         given = self._inputs(obs, mask, needs_mask=True, acts=True)
-        noise = self._noise(len(given.rows)) if samples else None
-        outputs = self._acting(given.rows, given.carry, given.legal, noise)
-        if 0 in np.isfinite(outputs).tobytes():
-            raise NotFinite("The policy's action", "Look for an observation far out of its range.")
-        self._last, self._carry = given, outputs[:, actions.width :]
-        return actions.decode_batch(outputs) if given.is_batch else actions.decode(outputs)[0]
+        action, self._carry = self._acted(given, deterministic)
+        self._last = given
+        return action
+
+    def step(
+        self,
+        obs: Any,
+        carry: ArrayLike | None = None,
+        first: ArrayLike | None = None,
+        mask: Any = None,
+        deterministic: bool | None = None,
+    ) -> tuple[Any, np.ndarray]:
+        """As `act`, but the caller keeps the memory: it gives the action and the next `carry`.
+
+        `first` is true where an episode starts. With `env.frame_stack`, pass whole stacks.
+        """
+        given = self._inputs(obs, mask, needs_mask=True, keeps=False)
+        batch = given.rows.shape[: given.is_batch]
+        shape = *batch, self.model.carry_size
+        carry = np.zeros(shape, np.float32) if carry is None else np.asarray(carry, np.float32)
+        if carry.shape != shape or np.shape(first) not in ((), batch):
+            raise UserError(
+                f"For these observations, carry= needs the shape {list(shape)} and first= the "
+                f"shape {list(batch)}. Pass the carry that step() last gave, or None to begin."
+            )
+        carry = np.where(np.asarray(first, bool)[..., None], np.float32(0), carry)
+        given = given._replace(carry=carry.reshape(len(given.rows), shape[-1]))
+        action, next_carry = self._acted(given, deterministic)
+        return action, next_carry.reshape(shape)
 
     @torch.no_grad()
     def probabilities(self, obs: Any, mask: Any = None) -> np.ndarray:
@@ -149,23 +171,35 @@ class Policy:
         """Write it as an ONNX file, as `drl export` does."""
         export_onnx(self.model, Path(path), self.samples(deterministic))
 
-    def _inputs(self, obs: Any, mask: Any, needs_mask: bool, acts: bool = False) -> _Inputs:
+    def _acted(self, given: _Inputs, deterministic: bool | None) -> tuple[Any, np.ndarray]:
+        actions = self.model.spaces.actions
+        noise = self._noise(len(given.rows)) if self.samples(deterministic) else None
+        outputs = self._acting(given.rows, given.carry, given.legal, noise)
+        if 0 in np.isfinite(outputs).tobytes():
+            raise NotFinite("The policy's action", "Look for an observation far out of its range.")
+        action = actions.decode_batch(outputs) if given.is_batch else actions.decode(outputs)[0]
+        return action, outputs[:, actions.width :]
+
+    def _inputs(
+        self, obs: Any, mask: Any, needs_mask: bool, acts: bool = False, keeps: bool = True
+    ) -> _Inputs:
+        """`keeps` is whether the policy's own memory and stack of frames are used."""
         spaces, layout = self.model.spaces, self.model.spaces.observations
         obs, axes = as_arrays(layout, obs)
         stack = (layout.frames,) if layout.frames > 1 else ()
         is_batch = len(axes) == len(stack) + 1 and axes[1:] == stack
         if axes and (is_batch or axes == stack):
             rows = frames_of(spaces, obs, axes).reshape(-1, layout.width)
-        elif axes and stack:
+        elif stack and (axes or not keeps):
             raise UserError(
-                f"This policy reads a stack of {layout.frames} observations. Give it one at a "
-                f"time, one stack, or a batch of stacks as [batch, {layout.frames}, ...], which "
+                f"This policy reads a stack of {layout.frames} observations. Give act() one at a "
+                f"time, or give one stack, or a batch of stacks as [batch, {layout.frames}, ...], which "
                 "Gymnasium's FrameStackObservation makes."
             )
         else:
             rows = self._stacked(obs, acts)
         legal = legal_of(spaces, obs, mask, len(rows) if is_batch else None, needs_mask)
-        return _Inputs(rows, legal, self._carry_for(rows, acts), is_batch)
+        return _Inputs(rows, legal, self._carry_for(rows, acts) if keeps else rows[:, :0], is_batch)
 
     def _stacked(self, obs: Any, acts: bool) -> np.ndarray:
         """A row of `obs` and those before it. Asked of the last one, it does not stack it twice."""
@@ -201,7 +235,8 @@ class Policy:
     def _tensors(self, given: _Inputs) -> tuple[Obs, Tensor]:
         legal = None if given.legal is None else torch.from_numpy(given.legal)
         obs = self.model.preprocess(torch.from_numpy(given.rows))._replace(legal=legal)
-        return obs, torch.from_numpy(given.carry)
+        carry = torch.from_numpy(given.carry)
+        return self.model.after(carry, obs), carry
 
     def _in_rewards(self, values: np.ndarray, given: _Inputs) -> Any:
         values = values * self.model.value_scale.item()

@@ -47,7 +47,8 @@ def decide(settings: RunSettings, spaces: Spaces | None) -> RunSettings:
 
     threads = settings.threads
     if threads == "auto":
-        large = heavy or rows * widest >= _PRODUCT_WORTH_THREADS
+        recurrent = 3 * settings.net.memory_size**2 if settings.net.memory else 0
+        large = heavy or rows * max(widest, recurrent) >= _PRODUCT_WORTH_THREADS
         threads = _threads_to_be_had() if large and device == "cpu" else 1
 
     chosen = {"device": device, "precision": precision, "threads": threads}

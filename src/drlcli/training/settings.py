@@ -125,6 +125,12 @@ class RunSettings(Settings):
             raise ValueError("stop.at_return needs evaluations. Set eval.episodes above 0")
         return self
 
+    @model_validator(mode="after")
+    def _memory_needs_sequences(self) -> Self:
+        if self.net.memory and (reason := self.algo.against_memory()):
+            raise ValueError(f"net.memory={self.net.memory}: {reason}")
+        return self
+
     @property
     def eval_env(self) -> EnvSettings:
         return self.eval.env.applied_to(self.env)
