@@ -280,8 +280,10 @@ def test_sac(n):
         return twins(w, s, action).min(0) - 0.3 * log_prob.ravel(), -log_prob.ravel()
 
     for k in range(n - 1):
-        entropy = soft_value(case.theta, case.w, case.batch.between_obs[:, k], noise[2 + k])[1]
-        r = r + case.batch.between_discount[:, k] * 0.3 * entropy
+        entropy = soft_value(
+            case.theta, case.w, np.split(case.batch.between_obs, n - 1)[k], noise[2 + k]
+        )[1]
+        r = r + case.batch.between_discount[k] * 0.3 * entropy
     target = numbers(w_of(case.target))
     w = twin_step(case, r + discount * soft_value(case.theta, target, following, noise[1])[0])
     slope = gradient(lambda theta: soft_value(theta, w, s, noise[0])[0].mean(), case.theta)

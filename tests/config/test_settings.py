@@ -65,14 +65,23 @@ def test_written_settings_read_back_the_same(algo):
 @pytest.mark.parametrize("preset", options("preset"))
 def test_each_built_in_preset_is_valid_and_found(preset):
     algo, _, env = preset.rpartition("_")
-    chosen = "preset=plain" if env == "plain" else f"env={env}"
+    chosen = f"preset={env}" if env in ("plain", "memory") else f"env={env}"
     assert settings(f"algo={algo}", chosen)["preset"] == preset
+
+
+def test_memory_has_a_preset_for_environments_that_have_none():
+    def preset(*words):
+        return settings("net.memory=gru", "env=Taxi", *words)["preset"]
+
+    assert [preset(), preset("algo=dqn")] == ["ppo_memory", "dqn_memory"]
+    assert preset("env=Acrobot") == "ppo_Acrobot"
+    assert preset("preset=none") is preset("net.memory=none") is None
 
 
 def test_defaults_then_preset_then_file_then_what_is_typed(mine):
     keys = "preset algo.gamma algo.epochs env.num_envs"
     file = write("mine.yaml", "algo: {gamma: 0.7}")
-    assert picked(keys, *mine, "env.num_envs=2") == [None, 0.5, 3, 2]
+    assert picked(keys, *mine, "env.num_envs=2") == ["ppo_CartPole", 0.5, 3, 2]
     assert picked(keys, *mine, "env=Acrobot") == ["mine_Acrobot", 0.6, 3, 5]
     assert picked(keys, *mine, "env=Acrobot-v1", file) == ["mine_Acrobot", 0.7, 3, 5]
     assert picked(keys, "algo.gamma=0.8", *mine, "env=Acrobot", file)[:2] == ["mine_Acrobot", 0.8]

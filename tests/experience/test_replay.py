@@ -1,54 +1,12 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
 from learners import learner_for, numbers, w_of
+from replay_support import GAMMA, empty_buffer, play
 
-from drlcli.envs.batch import Spaces
-from drlcli.experience.buffer import ReplayBuffer
 from drlcli.experience.samplers import NStep, Prioritized, Uniform
-from drlcli.experience.steps import WAITED, Steps
 from drlcli.maths.schedules import Linear
-
-GAMMA = 0.5
-RECORD = np.dtype([("twice", np.float32)])
-
-
-def empty_buffer(envs, length, frames=1):
-    spaces = Spaces.of(Box(0, 9, (1,)), Box(0, 9, (1,)), (), frames, masked=False)
-    return ReplayBuffer(spaces, envs, envs * length, RECORD)
-
-
-def play(buffer, sampler, rng, envs, frames, rounds, waiting=0.0):
-    """Feeds random episodes in. Each step's action is its index in the list that is returned."""
-    fresh = iter(range(1, 10**6))
-    stacks, ages = [[next(fresh)] * frames for _ in range(envs)], [0] * envs
-    log, previous = [], [None] * envs
-    for turn in range(rounds):
-        row = []
-        for env in range(envs):
-            ending, following = rng.choice(3, p=[0.7, 0.15, 0.15]), [*stacks[env][1:], next(fresh)]
-            step = {"obs": stacks[env], "action": [len(log)], "reward": float(rng.integers(9))}
-            step |= {"next_obs": following, "terminated": ending == 1, "truncated": ending == 2}
-            step |= {"age": ages[env], "extras": (2 * len(log),)}
-            row.append(step)
-            if turn and rng.random() < waiting:
-                step["age"] = WAITED
-                continue
-            if ages[env]:
-                previous[env]["then"] = step
-            log.append(step)
-            previous[env] = step
-            stacks[env] = [next(fresh)] * frames if ending else following
-            ages[env] = 0 if ending else ages[env] + 1
-        kinds = np.float32, np.float32, float, np.float32, bool, bool, np.int64, RECORD
-        columns = (
-            np.array([[step[name] for step in row]], kind)
-            for name, kind in zip(Steps._fields, kinds, strict=True)
-        )
-        sampler.on_add(buffer.add(Steps(*columns)))
-    return log
 
 
 def sample(buffer, sampler, rows, n_step=1):
@@ -68,7 +26,10 @@ def test_what_is_drawn_is_what_happened(seed, envs, frames, n_step, prioritized)
     sampler = by_priority(buffer) if prioritized else Uniform(buffer, 7)
     log = play(buffer, sampler, rng, envs, frames, rng.integers(1, 60), waiting=0.2)
     batch = sample(buffer, sampler, 800, n_step)[0]
-    rows = zip(*batch, strict=True)
+    between = batch.between_obs.reshape(n_step - 1, 800, frames).swapaxes(0, 1)
+    rows = zip(
+        *batch._replace(between_obs=between, between_discount=batch.between_discount.T), strict=True
+    )
     for obs, action, reward, discount, next_obs, _, passed, factors, extras in rows:
         chain = [log[int(action[0])]]
         while len(chain) < n_step and "then" in chain[-1]:

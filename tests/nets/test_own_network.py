@@ -75,7 +75,7 @@ def test_each_part_comes_in_its_own_shape(frames, shapes):
         (Net, ["net.kwargs.depth=2"], "depth.*net.kwargs"),
         (lambda shape: "net", [], "not an nn.Module"),
         (lambda shape: nn.Flatten(0), [], r"\[batch, features\]"),
-        (nn.Linear(4, 4), [], "Pass its class"),
+        (nn.Linear(4, 4), [], "takes a name, a class, or a function"),
     ],
 )
 def test_a_mistake_is_explained(net, arguments, message):

@@ -44,6 +44,15 @@ def test_a_gpu_learns_what_the_cpu_does(algo, graph):
         np.testing.assert_allclose(gpu[name], cpu[name], atol=5e-4)
 
 
+@pytest.mark.parametrize(("algo", "kind"), [("ppo", "lstm"), ("dqn", "gru")])
+def test_a_gpu_learns_the_memory_that_the_cpu_does(algo, kind, capsys):
+    words = f"net.memory={kind}", "net.memory_size=8", "net.memory_steps=6", "compile=true"
+    cpu, gpu = (weights(on(device, algo, *words)) for device in ("cpu", "cuda"))
+    assert "eagerly" not in capsys.readouterr().err
+    for name in cpu:
+        np.testing.assert_allclose(gpu[name], cpu[name], atol=5e-4)
+
+
 @pytest.mark.parametrize("algo", ONE_PROCESS)
 def test_a_run_on_a_gpu_goes_on_exactly(algo):
     steady = ["algo.explore_fraction=0", "algo.prioritized=true", "algo.importance_exponent=1"]

@@ -61,7 +61,7 @@ def wait_for_a_checkpoint(ranks):
     ("algo", "settings"),
     [
         ("ppo_kl", ["env=Pendulum", "env.backend=gymnasium", "algo.minibatches=1"]),
-        ("a2c", ["env=CartPole", "compile=true"]),
+        ("a2c", ["env=CartPole", "compile=true", "net.memory=gru", "net.memory_size=8"]),
     ],
 )
 def test_two_ranks_learn_what_one_process_does_from_the_joined_batch(algo, settings):

@@ -12,6 +12,7 @@ from drlcli.runs import archive
 SCHEDULE = ["eval.episodes=1", "eval.final_episodes=1", "algo.lr=[3e-3,1e-4]"]
 WRAPPING = ["algo.buffer_size=100"]
 ONE_OF_EACH_SOURCE = ["ppo", "reinforce", "actor_critic", "sac"]
+MEMORY = ["net.memory_size=8", "net.memory_steps=6", "net.burn_in=2"]
 GYMNASIUM = ["env.backend=gymnasium"]
 
 
@@ -40,6 +41,8 @@ CASES = {
     "stacked-rollouts": classic("ppo", "env.frame_stack=3"),
     "held-noise": classic("td3", "algo.noise_hold=8", "algo.policy_delay=3"),
     "baseline": classic("reinforce", "algo.baseline=value"),
+    "memory-rollouts": classic("ppo", "net.memory=lstm", *MEMORY),
+    "memory-replay": classic("dqn", "net.memory=gru", "compile=true", *MEMORY, *WRAPPING),
     "dropout": classic("ppo", f"net.module={named(Dropping)}"),
     "masks": case("ppo", "Taxi", "log.info=[prob]"),
     "curriculum": case("ppo", named(Curriculum), *OWN, steps=2560),

@@ -93,7 +93,7 @@ class Reinforce:
             size = max(1024, 2 ** math.ceil(math.log2(rows)))
         if net.memory:
             length = min(net.memory_steps, size)
-            at = np.arange(math.ceil(size / length) * length).reshape(-1, length)
+            at: np.ndarray = np.arange(math.ceil(size / length) * length).reshape(-1, length)
             padded: Any = OnPolicySequences.of(batch, at % rows)
         else:
             at = np.arange(size)

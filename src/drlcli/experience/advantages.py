@@ -32,7 +32,8 @@ class Advantages:
         batch, net = self.for_each_step(steps), self._model.net
         if not net.memory:
             return batch
-        return OnPolicySequences.of(batch, sequence_rows(*steps.age.shape, net.memory_steps))
+        length, envs = steps.age.shape
+        return OnPolicySequences.of(batch, sequence_rows(length, envs, net.memory_steps))
 
     def for_each_step(self, steps: Steps) -> OnPolicyBatch[np.ndarray]:
         value = steps.extras["value"]

@@ -59,13 +59,15 @@ class OnPolicySequences[Array](NamedTuple):
             obs, action, advantage, value_target, extras, first[rows], carry[rows[:, 0]]
         )
 
-    def as_rows(self: OnPolicySequences[Tensor]) -> OnPolicyBatch[Any]:
+    def as_rows(self: Any) -> OnPolicyBatch[Any]:
         def rows(column: Tensor) -> Tensor:
             return column.transpose(0, 1).flatten(0, 1)
 
-        steps = (column.transpose(0, 1) for column in (self.obs, self.action, self.first))
+        obs, action, first = (
+            column.transpose(0, 1) for column in (self.obs, self.action, self.first)
+        )
         return OnPolicyBatch(
-            Sequences(*steps, self.carry),
+            Sequences(obs, action, first, self.carry),
             rows(self.action),
             rows(self.advantage),
             rows(self.value_target),

@@ -34,7 +34,7 @@ class TransitionSequences[Array](NamedTuple):
     between_discount: Array
     extras: Any
 
-    def as_rows(self: TransitionSequences[Tensor]) -> Transitions[Tensor]:
+    def as_rows(self: Any) -> Transitions[Tensor]:
         def at(rows: Tensor) -> Any:
             return Sequences(self.step_obs, self.step_action, self.first, self.carry, rows)
 

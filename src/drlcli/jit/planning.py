@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from drlcli.jit.fusion import Loop, fuse
 from drlcli.jit.loops import Body, LoopKernel
@@ -63,7 +63,8 @@ def plan(calls: list[Call], target: Target, threads: int) -> list[Launch | Repea
 def _repeated(scan: Call, target: Target, threads: int) -> Repeat | Call:
     """Plans one step on stand-ins for the tensors, and puts the real ones in their place."""
     step, state, inputs, constants, outputs, reverse = scan.args
-    times, real = inputs[0].shape[0], {}
+    times = inputs[0].shape[0]
+    real: dict[UntypedStorage | None, tuple[View, int]] = {}
 
     def stand_in(view: View, advance: int = 0) -> Tensor:
         memory = torch.zeros(max(view.end - view.start, 1), dtype=torch.uint8).untyped_storage()

@@ -69,7 +69,7 @@ def unroll(
     cell: Cell, state: Tensors, x: Tensor, goes_on: Tensor, weight: Tensor, bias: Tensor
 ) -> Tensor:
     """h at each step: [time, batch, size]. The first state counts as a constant."""
-    h: Tensor = _Unroll.apply(cell, state, x, goes_on, weight, bias)  # type: ignore[no-untyped-call]
+    h: Tensor = _Unroll.apply(cell, state, x, goes_on, weight, bias)
     return h
 
 

@@ -106,11 +106,6 @@ class OwnEncoder(nn.Module):
         self, layout: Observations, build: Callable[..., nn.Module], kwargs: dict[str, Any]
     ) -> None:
         super().__init__()
-        if isinstance(build, nn.Module):
-            raise UserError(
-                "The network was given as an object, and each run builds its own. "
-                "Pass its class, or a function of the observation's shape."
-            )
         self._layout = layout
         blank = Obs(
             torch.zeros(2, layout.frames, layout.features),

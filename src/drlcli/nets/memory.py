@@ -70,8 +70,8 @@ class Memory(nn.Module):
         state = past.carry[:, self.columns].chunk(cell.states, 1)
         weights = self.hidden.weight, self.hidden.bias
         if past.goes_on is None:
-            state = cell.forward(state, (x, x.new_ones(())), weights)[: cell.states]
-            h, past.states[self] = state[0], torch.cat(state, 1)
+            h, *rest = cell.forward(state, (x, x.new_ones(())), weights)[: cell.states]
+            past.states[self] = torch.cat([h, *rest], 1)
         else:
             x = x.unflatten(0, past.goes_on.shape[:2])
             h = unroll(cell, state, x, past.goes_on, *weights).flatten(0, 1)

@@ -101,7 +101,8 @@ class Model(nn.Module):
                 "network from spec.encoder(), spec.network() or spec.critics(). Leave it out."
             )
         for memory in self._memories:
-            memory.columns = slice(start, start := start + memory.state_size)
+            memory.columns = slice(start, start + memory.state_size)
+            start += memory.state_size
         self.carry_size = start + self.spaces.actions.logits + self.spaces.actions.continuous
 
     def no_noise(self, obs: Obs) -> Noise:

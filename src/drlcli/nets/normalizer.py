@@ -27,7 +27,9 @@ class Normalizer:
 
     saved = ("count", "mean", "variance")
 
-    def __init__(self, preprocessor: Preprocessor) -> None:
+    def __init__(self, preprocessor: Preprocessor, waits: bool = False) -> None:
+        """One that `waits` tells the preprocessor nothing until `publish` is called."""
+        self.waits = waits and preprocessor.normalize
         self._layout, self.enabled = preprocessor.layout, preprocessor.normalize
         self._shift, self._scale = Mirror(preprocessor.shift), Mirror(preprocessor.scale)
         self.count = np.zeros(1)
@@ -39,7 +41,8 @@ class Normalizer:
         newest = rows.reshape(-1, layout.width)[:, -layout.frame_width :]
         numbers = newest.view(np.float32)[:, : layout.numbers]
         absorb(ranks.joined(np.ascontiguousarray(numbers)), self.count, self.mean, self.variance)
-        self.publish()
+        if not self.waits:
+            self.publish()
 
     def publish(self) -> None:
         """Tells the preprocessor the current statistics."""

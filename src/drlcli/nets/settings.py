@@ -24,7 +24,7 @@ class NetSettings(Settings):
     kwargs: Arguments
     """Arguments of that module, after the observation's shape."""
     share_encoder: bool = True
-    """Whether a policy gradient's V(s) reads the policy's CNN, module and memory, or has its own."""
+    """false gives a policy gradient's V(s) its own CNN, module and memory, not the policy's."""
     memory: Annotated[Literal["gru", "lstm"] | None, _NoneIsNull] = None
     """A recurrent cell before the hidden layers, which also sees the previous action."""
     memory_size: Annotated[Count, Field(le=2**14)] = 128

@@ -123,15 +123,15 @@ class Policy:
         `first` is true where an episode starts. With `env.frame_stack`, pass whole stacks.
         """
         given = self._inputs(obs, mask, needs_mask=True, keeps=False)
-        batch = given.rows.shape[: given.is_batch]
+        batch, starts = given.rows.shape[: given.is_batch], np.asarray(first, bool)
         shape = *batch, self.model.carry_size
         carry = np.zeros(shape, np.float32) if carry is None else np.asarray(carry, np.float32)
-        if carry.shape != shape or np.shape(first) not in ((), batch):
+        if carry.shape != shape or starts.shape not in ((), batch):
             raise UserError(
                 f"For these observations, carry= needs the shape {list(shape)} and first= the "
                 f"shape {list(batch)}. Pass the carry that step() last gave, or None to begin."
             )
-        carry = np.where(np.asarray(first, bool)[..., None], np.float32(0), carry)
+        carry = np.where(starts[..., None], np.float32(0), carry)
         given = given._replace(carry=carry.reshape(len(given.rows), shape[-1]))
         action, next_carry = self._acted(given, deterministic)
         return action, next_carry.reshape(shape)
@@ -193,8 +193,8 @@ class Policy:
         elif stack and (axes or not keeps):
             raise UserError(
                 f"This policy reads a stack of {layout.frames} observations. Give act() one at a "
-                f"time, or give one stack, or a batch of stacks as [batch, {layout.frames}, ...], which "
-                "Gymnasium's FrameStackObservation makes."
+                f"time, or give one stack, or a batch of stacks as [batch, {layout.frames}, ...], "
+                "which Gymnasium's FrameStackObservation makes."
             )
         else:
             rows = self._stacked(obs, acts)

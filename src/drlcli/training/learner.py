@@ -106,7 +106,8 @@ class Agent:
         apart = setup, *vars(setup).values(), *setup.metrics.updates, spaces, *model_parts
         apart += (spaces.actions, spaces.observations)
         self.attributes = FoundState(self.algorithm, apart, follows_settings=True)
-        self.normalizer = Normalizer(self.model.preprocessor)
+        # A memory must be unrolled on the inputs that it had, or it strays from its stored states.
+        self.normalizer = Normalizer(self.model.preprocessor, waits=bool(settings.net.memory))
         self.rewards = Rewards(
             algo.rewards, self.model, algo.gamma, settings.env.num_envs // ranks.count
         )
@@ -189,6 +190,8 @@ class Learner:
         self.agent.setup.dials.turn_to(progress)
         for batch in self.source.next_round(progress):
             self.agent.algorithm.learn(batch, self.source.steps)
+        if self.agent.normalizer.waits:
+            self.agent.normalizer.publish()
 
     def check(self) -> None:
         self.agent.setup.metrics.means()
