@@ -124,6 +124,8 @@ def _given(
     from drlcli.config.keywords import given
     from drlcli.training.ended_run import Run
 
+    if not isinstance(run, str | PathLike | None):
+        raise UserError(f"Give a run, its folder or a policy file, not a {type(run).__name__}.")
     found = given(
         arguments, {key: each for key, each in named.items() if each is not None} | settings
     )

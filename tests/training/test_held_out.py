@@ -46,6 +46,34 @@ def test_arguments_are_merged_and_drl_eval_starts_from_the_runs_ground():
     assert {row["tested"] for row in rows} == {0} and rows.mean >= 500
 
 
+class Sparse(Levels):
+    """Only every other episode says how it went."""
+
+    ended = 0
+
+    def step(self, action):
+        *outcome, terminated, truncated, _ = super().step(action)
+        self.ended += terminated or truncated
+        said = {"won": True, "time": 4} if self.ended % 2 else {}
+        return *outcome, terminated, truncated, said
+
+
+def test_a_flag_that_is_given_only_when_true_is_otherwise_false():
+    words = "log.info=[won,time]", "log.every_steps=256", "env.workers=0", "eval.final_episodes=20"
+    run = support.train("ppo", *words, env=Sparse)
+    for tags in ("info/", "eval/final_"):
+        assert values(run, f"{tags}won") == [pytest.approx(0.5, abs=0.05)]
+        assert values(run, f"{tags}time") == [4]
+
+
+def test_a_new_metric_does_not_keep_the_old_ones_mode():
+    run = support.train("ppo", LEVELS, "eval.metric=ones", "eval.mode=min")
+    assert drlcli.resume(run, "total_steps=288").result["eval_mode"] == "min"
+    assert (
+        drlcli.resume(run, "eval.metric=is_success", "total_steps=320").result["eval_mode"] == "max"
+    )
+
+
 def test_another_environment_is_named_as_training_s_is():
     run = support.train("ppo", "env=CartPole", "eval.env=cartpole", "eval.env.max_episode_steps=3")
     assert run.settings["eval"]["env"]["id"] == "CartPole-v1" and run.eval_return == 3

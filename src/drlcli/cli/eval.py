@@ -1,6 +1,6 @@
 """Score a run's policy, where and how the run was scored, but on Gymnasium's own environment. RUN
-may be a policy file, such as best.safetensors. env=, env.*, eval.metric and eval.max_episode_steps
-change where and how it is scored, and log.info=[key] adds columns to csv=."""
+may be a policy file, such as best.safetensors. env=, env.*, eval.metric, eval.mode and
+eval.max_episode_steps change where and how it is scored. log.info=[key] adds columns to csv=."""
 
 from collections.abc import Sequence
 
@@ -28,9 +28,11 @@ def run(arguments: Sequence[str]) -> None:
     if filmed := found.filmed:
         print(f"Filmed {given['video']}: {filmed.steps:,} steps, return {filmed.mean:,.5g}.")
     cut = f", {score.cut} cut short" if score.cut else ""
+    arguments = ", ".join(f"{name}={value!r}" for name, value in found.env.kwargs.items())
+    env = f"{found.env.id}({arguments})" if arguments else found.env.id
     print(
         f"{score_line(score.criterion, score.mean, score.std)} over {len(found)} "
-        f"{'sampled' if score.sampled else 'greedy'} episodes of {found.env_id} "
+        f"{'sampled' if score.sampled else 'greedy'} episodes of {env} "
         f"(from {score.values.min():,.5g} to {score.values.max():,.5g}, "
         f"mean length {score.columns['length'].mean():,.0f}{cut})."
     )

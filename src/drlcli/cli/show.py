@@ -16,7 +16,7 @@ from drlcli.base.seeds import derive
 from drlcli.cli import options
 from drlcli.go.settings import SHIPPED
 from drlcli.runs import archive
-from drlcli.runs.folder import CONFIG, policy_file, run_of, shell_word
+from drlcli.runs.folder import CONFIG, policy_file, read_config, run_of, shell_word
 
 if TYPE_CHECKING:
     from drlcli.config.overrides import Override
@@ -99,7 +99,10 @@ def _played(path: Path, chosen: Options, changes: Sequence[Override]) -> tuple[s
     sections = [maps.section()] if maps else []
     sections += picture.sections(sampled, maps.axes if maps else [])
     env = settings.env.id.rpartition(":")[2]
-    return f"{algo.name} on {env}" if algo else env, sections
+    if not algo:
+        return env, sections
+    trained_in = str(read_config(run_of(path))["env"]["id"]).rpartition(":")[2]
+    return f"{algo.name} on {trained_in}" + f", playing {env}" * (env != trained_in), sections
 
 
 def describe(arguments: Sequence[str]) -> str:

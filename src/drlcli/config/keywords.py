@@ -50,6 +50,8 @@ def _overrides(entries: Mapping[str, Any], objects: dict[str, Any]) -> Iterator[
             objects.pop(key, None)
         if key in ("env", "net") and not isinstance(value, str | Mapping):
             objects[key] = _builder(key, value)
+        elif key == "callback":
+            raise UserError("There is no callback=. Give a list, as in callbacks=[MyCallback()].")
         elif key == "callbacks":
             tree[key], objects[key] = _callbacks(value)
         else:

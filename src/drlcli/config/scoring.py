@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from drlcli.base import user_code
 from drlcli.base.csv_text import csv_text
-from drlcli.base.errors import UserError
+from drlcli.base.errors import UserError, say
 from drlcli.base.fields import Count, Settings, Whole, file_to_write
 from drlcli.base.files import write_text
 from drlcli.base.seeds import derive
@@ -20,6 +20,7 @@ from drlcli.config.overrides import Override
 from drlcli.config.stored import TRUST, algorithm_of, settings_to_score, split_trust
 from drlcli.config.validation import validated
 from drlcli.envs.building import FACTORY_ID, EnvFactory
+from drlcli.envs.settings import EnvSettings
 from drlcli.envs.task import Task
 from drlcli.nets.compiling import Runtime
 from drlcli.runs.folder import CONFIG, run_of
@@ -56,9 +57,9 @@ class Options(Settings):
 class Evaluation(list[dict[str, Any]]):
     """A row for each episode, as `pandas.DataFrame` takes them."""
 
-    def __init__(self, env_id: str, score: Score, filmed: Score | None) -> None:
+    def __init__(self, env: EnvSettings, score: Score, filmed: Score | None) -> None:
         super().__init__(score.rows())
-        self.env_id, self.score, self.filmed = env_id, score, filmed
+        self.env, self.score, self.filmed = env, score, filmed
         self.metric, self.mean, self.std = score.criterion.metric, score.mean, score.std
         self.interval = score.interval()
         """Where the mean lies, with 95% confidence. None after one episode."""
@@ -114,6 +115,8 @@ def _of_a_lone_policy(
 
 @user_code.afresh()
 def evaluate(path: Path, typed: Sequence[Override], extras: Extras) -> Evaluation:
+    if "deterministic" in dict(typed):
+        raise UserError("There is no deterministic= here. Use actions=greedy or actions=sampled.")
     changes = [each for each in typed if is_a_runs_setting(each.key)]
     chosen = validated(Options, {k: v for k, v in typed if not is_a_runs_setting(k)}, "", _SETTINGS)
     with ExitStack() as stack:
@@ -137,7 +140,9 @@ def evaluate(path: Path, typed: Sequence[Override], extras: Extras) -> Evaluatio
             if task.exists_once:
                 stack.close()
         score = play(task, chosen.episodes, cap).by(settings.eval.criterion)
-    found = Evaluation(settings.env.id, score, filmed)
+    for key in (key for key, figures in score.info.items() if np.isnan(figures).all()):
+        say(f"No episode ended with {key!r} in its info, so that column is empty.")
+    found = Evaluation(settings.env, score, filmed)
     if chosen.csv:
         rows = ([None if math.isnan(cell) else cell for cell in row.values()] for row in found)
         write_text(chosen.csv, csv_text([list(found[0]), *rows]))

@@ -15,6 +15,7 @@ from drlcli.envs.settings import EnvOverrides
 from drlcli.runs import folder as run_folder
 from drlcli.runs import trust
 from drlcli.runs.code import Code
+from drlcli.runs.criterion import RETURN
 from drlcli.runs.history import History
 from drlcli.runs.naming import group, named_code
 from drlcli.runs.trust import IMPORT_PATH
@@ -100,6 +101,9 @@ def opened(folder: Path, typed: Sequence[Override]) -> tuple[RunSettings, Histor
             raise cannot_change(key, folder)
     stored = vetted(run_folder.read_config(folder), folder, typed, trusted)
     typed = [Override(k, absolute_path(v) if k == IMPORT_PATH else v) for k, v in typed]
+    metric = group(stored.tree, "eval").get("metric", RETURN)
+    if dict(typed).get("eval.metric", metric) != metric:  # the mode was the old metric's
+        typed.insert(0, Override("eval.mode", "max"))
     tree, history = overridden(stored.tree, typed), History.read(folder)
     history.files = {stored.move(path): copy for path, copy in history.files.items()}
     search_project(tree)

@@ -16,6 +16,7 @@ from drlcli.envs.batch import Spaces, Step
 from drlcli.envs.building import EnvFactory
 from drlcli.envs.calls import CallLog, encode_answer
 from drlcli.envs.env_copy import EnvCopy
+from drlcli.envs.figures import Figures
 from drlcli.envs.resumable import ResumableEnv, outcome_dtype
 from drlcli.envs.statics import statics_of
 from drlcli.envs.trial import Findings
@@ -117,7 +118,7 @@ class GymnasiumEnvs:
         self.spaces, self._findings, self._info_keys = spaces, findings, info_keys
         self._factory, self._numbers, self._seed = factory, numbers, seed
         self.interrupted = ""
-        self._info_totals = np.zeros((2, 2, len(info_keys)))  # [final, any step][sum, count]
+        self._figures = Figures(info_keys)
         count, layout = len(numbers), spaces.observations
         self._outcomes = np.zeros(count, outcome_dtype(spaces, info_keys))
         self._raw = self._outcomes.view(np.uint8).reshape(count, -1)
@@ -178,31 +179,22 @@ class GymnasiumEnvs:
                 self._begin(env)
                 ended.append(env)
         if self._info_keys:
-            for totals, which in zip(self._info_totals, (ended, moved), strict=True):
-                figures = self._outcomes["info"][which]
-                totals += np.nansum(figures, axis=0), np.isfinite(figures).sum(axis=0)
+            self._figures.add(self.info[ended], self.info[moved])
         return step
 
     def restart(self) -> None:
         self._begin_all(self._each("restart"))
 
     def drain_info(self) -> dict[str, float]:
-        means = {
-            f"{key}{suffix}": total / count
-            for suffix, totals in zip(("", "_per_step"), self._info_totals, strict=True)
-            for key, (total, count) in zip(self._info_keys, totals.T, strict=True)
-            if count
-        }
-        self._info_totals[:] = 0
-        return means
+        return self._figures.drain()
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        totals = self._info_totals.copy()
+        totals = self._figures.totals.copy()
         try:
             yield
         finally:
-            self._info_totals[:] = totals
+            self._figures.totals[:] = totals
 
     def call(self, call: str) -> list[str]:
         self.start()
@@ -219,7 +211,7 @@ class GymnasiumEnvs:
         copies = {} if obstacle else {str(index): state for index, state in enumerate(states)}
         return {
             "obs": self.obs,
-            "info": dict(zip(self._info_keys, self._info_totals.T.tolist(), strict=True)),
+            "info": self._figures.export_state(),
             "steps": self._steps,
             "built_at": self._built_at,
             "obstacle": obstacle,
@@ -228,8 +220,7 @@ class GymnasiumEnvs:
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        for index, key in enumerate(self._info_keys):
-            self._info_totals.T[index] = state["info"].get(key, 0)
+        self._figures.restore_state(state["info"])
         self._steps, self.interrupted = state["steps"], state["obstacle"] or self._findings.obstacle
         self._built_at = self._steps if self.interrupted else state["built_at"]
         self._calls.restore_state(state.get("calls", []))

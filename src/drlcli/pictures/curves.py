@@ -8,7 +8,9 @@ from matplotlib.figure import SubFigure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from drlcli.pictures.style import Section, number
+from drlcli.runs.criterion import Criterion
 from drlcli.runs.events import read_curves
+from drlcli.runs.folder import read_result
 
 _PANELS = 4
 _PREFERRED = ("episode_length", "td_error", "value_loss", "entropy", "explore", "policy_loss")
@@ -20,6 +22,8 @@ def curves_section(folder: Path) -> list[Section]:
     returns = [tag for tag in ("train/return", "eval/return") if tag in curves]
     scores = [tag for tag in curves if tag.startswith(("eval/", "info/")) and "return" not in tag]
     scores = [tag for tag in scores if "/final_" not in tag and not tag.endswith("_per_step")]
+    metric = f"eval/{Criterion.of(read_result(folder)).metric}"
+    scores.sort(key=lambda tag: tag != metric)
     usual = [f"train/{name}" for name in _PREFERRED if f"train/{name}" in curves]
     rest = [tag for tag in curves if tag.startswith("train/") and tag not in returns]
     # One that never changes, such as the length under a time limit, would waste a panel.

@@ -97,6 +97,7 @@ class Maps:
         elif held:
             values = (f"{label_of(each)} = {number(value)}" for each, value in held.items())
             notes.append(f"Drawn at {', '.join(values)}.")
+        notes += ["Pictures are as at the episode's start."] * found.holds_pictures
         if self._all_controls > len(self._controls):
             notes.append(f"These are the first of the action's {self._all_controls} parts.")
         return (

@@ -28,6 +28,7 @@ class Slice(NamedTuple):
     ends: np.ndarray
     """Whether steps into the cell have only ever ended the episode."""
     held: dict[Dimension, float]
+    holds_pictures: bool
     """The other dimensions that vary."""
 
     def shaped(self, values: np.ndarray) -> np.ndarray:
@@ -120,7 +121,8 @@ def slice_of(
     has_cells = all(axis.levels is not None for axis in axes)
     reached = holds(seen.obs) if has_cells else np.ones(len(rows), bool)
     ends = ~reached & holds(seen.next_obs[seen.terminated])
-    return Slice(axes, ticks, answers_of(model, rows), reached, ends, held)
+    has_pictures = bool(model.spaces.observations.pictures)
+    return Slice(axes, ticks, answers_of(model, rows), reached, ends, held, has_pictures)
 
 
 def _ticks(axis: Dimension, values: np.ndarray, points: int) -> np.ndarray:

@@ -84,6 +84,7 @@ class LiveRun:
             raise UserError(
                 f"run.save_policy({str(name)!r}): give a new name that ends in .safetensors."
             )
+        path.parent.mkdir(parents=True, exist_ok=True)
         archive.save(path, self._around.policy())
         return path
 

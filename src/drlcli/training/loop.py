@@ -18,6 +18,7 @@ from drlcli.runs.criterion import RETURN
 from drlcli.runs.events import EventWriter
 from drlcli.runs.folder import POLICY, flattened, settings_checksum, shell_word
 from drlcli.runs.holding import HeldFolder
+from drlcli.runs.naming import PYTHON_CALLBACK
 from drlcli.training.assessment import Assessment, Record
 from drlcli.training.callbacks import Callbacks
 from drlcli.training.driver import Driver
@@ -218,8 +219,10 @@ class Loop:
             except Exception as second:
                 error.add_note(f"The run could not be saved afterwards: {second}")
             else:
-                folder = shell_word(self.folder.path)
-                say(f"A callback failed. The run is saved. Go on with:\n  drl resume {folder}")
+                command = f"drl resume {shell_word(self.folder.path)}"
+                if PYTHON_CALLBACK in str(self.settings.callbacks):
+                    command = f"drlcli.resume({str(self.folder.path)!r}, callbacks=[...])"
+                say(f"A callback failed. The run is saved. Go on with:\n  {command}")
             raise
 
     def _note_fresh_episodes(self, cause: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from drlcli.envs.answers import missing_metric
+from drlcli.envs.figures import mean_figure
 from drlcli.runs.criterion import RETURN, Criterion
 
 
@@ -65,9 +66,13 @@ class Score:
         )
 
     def means(self) -> dict[str, float]:
-        """Of the return, and of each figure over the episodes that had it."""
+        """Of the return, and of each figure that an episode gave."""
         known = {key: values[np.isfinite(values)] for key, values in self.info.items()}
-        means = {key: float(values.mean()) for key, values in known.items() if len(values)}
+        means = {
+            key: float(mean_figure(given.sum(), len(given), (given == 1).sum(), len(self.returns)))
+            for key, given in known.items()
+            if len(given)
+        }
         return means | {RETURN: float(self.returns.mean())}
 
     def rows(self) -> Iterator[dict[str, Any]]:
