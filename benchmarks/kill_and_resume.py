@@ -29,6 +29,11 @@ COMMON += " eval.episodes=1 eval.final_episodes=2"
 OFF_POLICY = "algo.learning_starts=200 algo.batch_size=16 algo.buffer_size=500"
 WORKLOADS = {  # the settings, the steps of a run, and the steps between its checkpoints
     "CartPole": ("algo=ppo_kl env=CartPole algo.rollout_steps=32 algo.epochs=2", 40_960, 512),
+    "CartPole, LSTM": (
+        "algo=ppo env=CartPole net.memory=lstm net.memory_size=16 compile=true",
+        81_920,
+        1024,
+    ),
     "LunarLander": (
         f"algo=dqn env=LunarLander algo.prioritized=true algo.train_every=4 {OFF_POLICY}",
         8_000,

@@ -10,6 +10,7 @@ in three states:
     installed  every cache is empty, as after installing. This is one run
 
 This checkout runs with no C or C++ compiler on PATH. `--against` adds a drl that may use one.
+On W7, "sb3" is sb3-contrib.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import DRL, last_json, peer_command, print_header, print_row, result_of, timed
+from common import DRL, HERE, last_json, peer_command, print_header, print_row, result_of, timed
 
 from drlcli.runs.events import read_curves
 
@@ -53,6 +54,13 @@ WORKLOADS = {
         ["sb3", "torchrl"],
     ),
     "W5": (f"{_W1} total_steps=102400 -m seed=range(32)", ["rejax"]),
+    "W7": (
+        f"""algo=ppo env={HERE}/partial_envs.py:cartpole preset=none total_steps=50000
+        net.memory=lstm net.memory_size=64 net.share_encoder=false net.hidden=[64]
+        net.activation=relu algo.rollout_steps=32 algo.epochs=20 algo.minibatches=1 algo.gamma=0.98
+        algo.gae_lambda=0.8 algo.lr=[1e-3,0] algo.clip_eps=[0.2,0]""",
+        ["sb3"],
+    ),
     "Pong": (
         """algo=ppo env=ALE/Pong-v5 total_steps=20480 env.num_envs=8 algo.rollout_steps=128
         algo.epochs=4 algo.minibatches=4 algo.lr=2.5e-4 eval.episodes=0
@@ -82,10 +90,9 @@ class Peer:
 
 
 class Drl:
-    compiles = True
-
     def __init__(self, name, command, variables):
         self.name, self.command, self.variables = name, command, variables
+        self.compiles = name == "drl"  # another release may take a minute, and is timed warm
 
     @classmethod
     def at(cls, path):

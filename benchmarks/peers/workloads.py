@@ -5,14 +5,30 @@ python workloads.py {sb3,sbx,rejax,torchrl} W1
 
 import importlib
 import json
+import runpy
 import sys
 import time
+from pathlib import Path
 
 SMALL = {"net_arch": [64, 64]}
 
 
 def falling(start):
     return lambda remaining: start * remaining
+
+
+def without_velocities():
+    return runpy.run_path(Path(__file__).parents[1] / "partial_envs.py")["cartpole"]()
+
+
+def recurrent_ppo(envs):
+    from sb3_contrib import RecurrentPPO
+    from torch.nn import ReLU
+
+    network = {"lstm_hidden_size": 64, "net_arch": [64], "activation_fn": ReLU, "ortho_init": False}
+    tuned = {"gamma": 0.98, "gae_lambda": 0.8, "clip_range": falling(0.2), "policy_kwargs": network}
+    sizes = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+    return RecurrentPPO("MlpLstmPolicy", envs, falling(1e-3), seed=0, **sizes, **tuned)
 
 
 def baselines_model(library, workload):
@@ -39,6 +55,8 @@ def baselines_model(library, workload):
     if workload == "W4":
         envs = VecNormalize(make_vec_env("HalfCheetah-v5", 1, seed=0))
         return library.PPO("MlpPolicy", envs, policy_kwargs=SMALL, seed=0), 102_400
+    if workload == "W7":  # RL Zoo's settings for CartPole without velocities
+        return recurrent_ppo(VecNormalize(make_vec_env(without_velocities, 8, seed=0))), 50_000
     importlib.import_module("ale_py")
     game = make_atari_env("ALE/Pong-v5", 8, seed=0, env_kwargs={"frameskip": 1})
     sizes = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1, "ent_coef": 0.01}

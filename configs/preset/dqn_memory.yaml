@@ -9,4 +9,3 @@ net:
   hidden: [64]
   memory_size: 64
   memory_steps: 32
-total_steps: 500_000

@@ -1,10 +1,12 @@
 # @package _global_
 algo:
-  lr: [2e-3, 0]
-  rollout_steps: 128
-  epochs: 3
-  minibatches: 4
+  lr: [3e-3, 0]
+  epochs: 4
+  minibatches: 8
   entropy_coef: 0.005
 env:
   num_envs: 16
-total_steps: 1_000_000
+net:
+  hidden: [64]
+  activation: relu
+  memory_size: 64

@@ -69,7 +69,7 @@ class Part:
             raise UserError(
                 f"The observation{self.name and ' ' + self.name} does not fit its space "
                 f"{self.space}: {cause}. It is {shown(given)}. "
-                "Make observation_space say what is returned. A policy takes one whole, with no info."
+                "Make observation_space say what is returned. Give a policy all of it, and no info."
             ) from None
 
 
