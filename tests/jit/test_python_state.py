@@ -21,7 +21,7 @@ import pytest
 import torch
 from torch import Tensor
 
-from drlcli.jit.compiled import Compiled
+from drlcli.jit.compiled import Compiled, checked_once
 
 LEVEL = 1.0
 
@@ -475,3 +475,16 @@ def test_a_cuda_graph_starts_from_the_first_state_and_keeps_its_tensors_alive(mo
     del graph
     gc.collect()
     assert memory() is None
+
+
+def test_checking_once_still_sees_what_an_eager_function_changes():
+    total, state = torch.zeros(()), {"step": 1}
+    add = Compiled(lambda: total.add_(state["step"]).shape)
+    double = Compiled(lambda: state.update(step=2 * state["step"]), eager=True)
+    with checked_once():
+        add(), add(), add(), double(), add(), add()
+    assert total == 7
+    state["step"] = 10
+    with checked_once():
+        add()
+    assert total == 17 and not add.eager

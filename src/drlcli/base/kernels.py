@@ -83,6 +83,13 @@ def allocating_kernel[Function: Callable[..., object]](function: Function) -> Fu
     return _compile(function)
 
 
+def bound[Result](function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    """The kernel with these arguments. Finding out the types of a few tuples of arrays, at each
+    call, takes longer than a small kernel runs."""
+    exact = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+    return functools.partial(exact, *arguments)
+
+
 @intrinsic
 def _call_native(context: Any, address: Any, first: Any, second: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

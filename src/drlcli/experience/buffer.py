@@ -6,11 +6,12 @@ frame that followed. An episode's last frame therefore has a slot of its own, wi
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from drlcli.base.kernels import kernel
+from drlcli.base.kernels import bound, kernel
 from drlcli.base.memory import require_memory
 from drlcli.base.on_disk import fill_from
 from drlcli.envs.batch import Spaces
@@ -71,9 +72,6 @@ def _add(slots: Slots, steps: Steps, added: np.ndarray) -> int:
 def read_stack(slots: Slots, slot: int, frames: int, row: np.ndarray) -> None:
     """Fills `row` with the observation at `slot`."""
     envs, width = len(slots.written), slots.frame.shape[1]
-    if frames == 1:  # which spares a read of `history`, from far off in memory
-        copy_row(slots.frame[slot], row)
-        return
     for frame in range(frames):
         back = min(frames - 1 - frame, slots.history[slot])
         # A negative index wraps round, as the ring does.
@@ -97,14 +95,15 @@ class ReplayBuffer:
             history=np.zeros(count, np.int16),
             written=np.zeros(envs, np.int64),
         )
-        self._last: tuple[Steps, Steps] | None = None
+        self._last: tuple[Steps, np.ndarray, Callable[[], int]] | None = None
 
     def add(self, steps: Steps) -> np.ndarray:
-        """Returns the slots that the steps went to."""
+        """Returns the slots that the steps went to, which the next call may overwrite."""
         if not self._last or self._last[0] is not steps:
-            self._last = steps, steps.for_kernels()
-        added = np.empty(steps.age.size, np.int64)
-        return added[: _add(self.slots, self._last[1], added)]
+            added = np.empty(steps.age.size, np.int64)
+            self._last = steps, added, bound(_add, self.slots, steps.for_kernels(), added)
+        _, added, add = self._last
+        return added[: add()]
 
     def export_state(self) -> dict[str, Any]:
         used = (self.slots.written.max() + 1) * len(self.slots.written)

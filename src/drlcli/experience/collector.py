@@ -1,17 +1,19 @@
 """Letting an actor act in environments, and writing down what happens."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from drlcli.base.errors import NotFinite, diverged
-from drlcli.base.kernels import call_native, kernel
+from drlcli.base.kernels import bound, call_native, kernel
 from drlcli.base.memory import require_memory
 from drlcli.envs.batch import Envs, Step
 from drlcli.envs.classic import ClassicEnvs, World, step_all
 from drlcli.experience.rewards import Rewards
 from drlcli.experience.steps import WAITED, Steps
+from drlcli.jit.tape import Tape
 from drlcli.nets.actor import Actor, ActorArrays, prepare
 from drlcli.nets.normalizer import Normalizer
 
@@ -128,6 +130,7 @@ class Collector:
         longest = np.zeros(1, np.int64)
         self._stats = EpisodeStats(self.quota, self.score, self.length, self.totals, longest)
         self._last: tuple[Steps, Steps] | None = None
+        self._native: tuple[Tape, Callable[[], int]] | None = None
 
     @property
     def steps(self) -> int:
@@ -154,10 +157,12 @@ class Collector:
         envs.start()
         actor.arrays.explore[0] = explore
         if not self._last or self._last[0] is not steps:
-            self._last = steps, steps.for_kernels()
+            self._last, self._native = (steps, steps.for_kernels()), None
         if isinstance(envs, ClassicEnvs) and (tape := actor.compiled.tape()):
-            rest = envs.world, envs.outcome, actor.arrays, self._last[1], self._stats
-            taken = _roll_out(tape.player, tape.address, *rest)
+            if not self._native or self._native[0] is not tape:
+                rest = envs.world, envs.outcome, actor.arrays, self._last[1], self._stats
+                self._native = tape, bound(_roll_out, tape.player, tape.address, *rest)
+            taken = self._native[1]()
         else:
             taken = self._roll_out(self._last[1])
         if taken == _FAILED:
@@ -183,7 +188,7 @@ class Collector:
 
     def keep_longest_in(self, longest: np.ndarray) -> None:
         """`longest` holds one number, which is kept at the length of the longest episode."""
-        self._stats = self._stats._replace(longest=longest)
+        self._stats, self._native = self._stats._replace(longest=longest), None
 
     def forget_episodes_under_way(self) -> None:
         self.score[:] = self.length[:] = self.actor.carry[:] = 0

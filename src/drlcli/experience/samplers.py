@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drlcli.base.errors import diverged
-from drlcli.base.kernels import kernel
+from drlcli.base.kernels import bound, kernel
 from drlcli.base.memory import require_memory
 from drlcli.base.on_disk import fill_from
 from drlcli.base.seeds import streams, uniform
@@ -20,6 +20,8 @@ from drlcli.experience.buffer import (
 )
 from drlcli.maths.schedules import Linear
 from drlcli.nets.columns import packed
+
+_WORTH_A_VECTOR_LOOP = 16
 
 
 class Transitions[Array](NamedTuple):
@@ -153,29 +155,57 @@ class Prioritized(Uniform):
 
 
 @kernel
+def _gather(source: np.ndarray, at: np.ndarray, into: np.ndarray) -> None:
+    width = into.shape[1]
+    if width < _WORTH_A_VECTOR_LOOP:
+        for column in range(width):
+            for i in range(len(at)):
+                into[i, column] = source[at[i], column]
+    else:
+        for i in range(len(at)):
+            copy_row(source[at[i]], into[i])
+
+
+@kernel
+def _gather_stacks(slots: Slots, at: np.ndarray, frames: int, into: np.ndarray) -> None:
+    if frames == 1:
+        _gather(slots.frame, at, into)
+    else:
+        for i in range(len(at)):
+            read_stack(slots, at[i], frames, into[i])
+
+
+@kernel
 def _read(
-    slots: Slots, at: np.ndarray, n_step: int, gamma: float, batch: Transitions[np.ndarray]
+    slots: Slots,
+    at: np.ndarray,
+    n_step: int,
+    gamma: float,
+    batch: Transitions[np.ndarray],
+    reached: np.ndarray,
 ) -> None:
-    envs, size = len(slots.written), len(slots.kind)
+    # A column at a time, so that many reads from far off in memory are under way at once.
     frames = batch.obs.shape[1] // slots.frame.shape[1]
+    _gather(slots.action, at, batch.action)
+    _gather(slots.extras, at, batch.extras)
+    _gather_stacks(slots, at, frames, batch.obs)
+    envs, size, between = len(slots.written), len(slots.kind), len(batch.between_discount)
     for i in range(len(at)):
         slot, reward, discount, going = at[i], 0.0, 1.0, True
-        read_stack(slots, slot, frames, batch.obs[i])
-        copy_row(slots.action[slot], batch.action[i])
-        copy_row(slots.extras[slot], batch.extras[i])
         for k in range(n_step):
             if going:
                 reward += discount * slots.reward[slot]
                 discount *= 0.0 if slots.kind[slot] == TERMINAL_STEP else gamma
                 slot += envs if slot + envs < size else envs - size
                 going = slots.kind[slot] != NO_STEP
-            if k < len(batch.between_discount):
-                read_stack(slots, slot, frames, batch.between_obs[k * len(at) + i])
+            if k < between:
+                reached[k * len(at) + i] = slot
                 batch.between_discount[k, i] = discount if going else 0.0
             elif not going:
                 break
-        batch.reward[i], batch.discount[i] = reward, discount
-        read_stack(slots, slot, frames, batch.next_obs[i])
+        batch.reward[i], batch.discount[i], reached[between * len(at) + i] = reward, discount, slot
+    _gather_stacks(slots, reached[: between * len(at)], frames, batch.between_obs)
+    _gather_stacks(slots, reached[between * len(at) :], frames, batch.next_obs)
 
 
 class NStep:
@@ -184,7 +214,7 @@ class NStep:
     def __init__(
         self, buffer: ReplayBuffer, rows: int, n: int, gamma: float, keeps_between: bool = False
     ) -> None:
-        self._slots, self._n, self._gamma, self.draws = buffer.slots, n, gamma, rows
+        self.draws = rows
         layout, between = buffer.spaces.observations, n - 1 if keeps_between else 0
         needed = 4 * rows * (1 + between) * layout.width * layout.dtype.itemsize
         require_memory(needed, "The batch", "algo.batch_size" + " or algo.n_step" * keeps_between)
@@ -199,8 +229,14 @@ class NStep:
             between_discount=np.zeros((between, rows), np.float32),
             extras=np.zeros(rows, buffer.record),
         )
-        self._for_kernels = self.batch._replace(extras=packed(self.batch.extras))
+        reached = np.zeros((between + 1) * rows, np.int64)
+        self._at, into = (
+            np.zeros(rows, np.int64),
+            self.batch._replace(extras=packed(self.batch.extras)),
+        )
+        self._read = bound(_read, buffer.slots, self._at, n, float(gamma), into, reached)
 
     def read(self, at: np.ndarray) -> Transitions[np.ndarray]:
-        _read(self._slots, at, self._n, self._gamma, self._for_kernels)
+        self._at[:] = at
+        self._read()
         return self.batch

@@ -1,6 +1,7 @@
 """A function of fixed tensors that runs as native code, for as long as that gives its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,6 +16,20 @@ from drlcli.jit.tape import Tape
 _FREE_RECORDINGS, _CALLS_A_RECORDING = 4, 100
 """A recording takes as long as some tens of eager calls, so it must last for about as many."""
 _within_recording = ContextVar("within_recording", default=False)
+_checked: ContextVar[set[object] | None] = ContextVar("checked", default=None)
+
+
+@contextmanager
+def checked_once() -> Iterator[None]:
+    """For a stretch in which the caller changes no Python value that a compiled function reads."""
+    with _checked.set(set()):
+        yield
+
+
+def _forget_checks() -> None:
+    """A function that has run in Python may have changed anything."""
+    if checked := _checked.get():
+        checked.clear()
 
 
 class Compiled:
@@ -48,7 +63,7 @@ class Compiled:
     def _run(self, times: int) -> None:
         self._calls += times
         while times and not self.eager:
-            changed = self._changed()
+            changed = self._what_changed()
             if self.program and not changed:
                 self.program(times)
                 return
@@ -58,12 +73,23 @@ class Compiled:
                 with _within_recording.set(True):
                     self._record()
                 times -= 1
+                _forget_checks()
         for _ in range(times):
             self.result = self._function()
+        _forget_checks()
+
+    def _what_changed(self) -> str | None:
+        checked = _checked.get()
+        if checked and self in checked:
+            return None
+        changed = self._changed()
+        if checked is not None and not changed:
+            checked.add(self)
+        return changed
 
     def tape(self) -> Tape | None:
         """For native code to play in place of a call, if the program is current and all native."""
-        if isinstance(self.program, Program) and not self._changed():
+        if isinstance(self.program, Program) and not self._what_changed():
             return self.program.tape
         return None
 

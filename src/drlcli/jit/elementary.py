@@ -13,6 +13,9 @@ _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
 _ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
 """Adding it rounds a number to an integer, which is then the sum's low bits."""
 _ROOT_HALF_BITS = 0x3F3504F3
+_TANH_ABOVE = 1, 0.133839801, 3.49899614e-3, 2.06612658e-5, 1.34198261e-8
+_TANH_BELOW = 1, 0.467173010, 2.58902069e-2, 3.29103874e-4, 7.80473101e-7
+"""Polynomials in x², whose ratio is a minimax fit to tanh(x)/x up to 9, to within 2.2e-8 of it."""
 
 
 def _single(x: Expr) -> Expr:
@@ -63,8 +66,9 @@ def expm1(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
-    grown = _moderate_expm1(x + x)
-    return grown / (grown + 2)
+    x = minimum(maximum(_single(x), -9), 9)
+    ratio = x * _polynomial(x * x, _TANH_ABOVE) / _polynomial(x * x, _TANH_BELOW)
+    return minimum(maximum(ratio, -1), 1)
 
 
 def one_plus_exp(x: Expr) -> Expr:

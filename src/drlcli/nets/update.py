@@ -37,6 +37,7 @@ class Update:
 
     def __init__(self, step: StepFunction, runtime: Runtime) -> None:
         self._step, self._runtime = step, runtime
+        self._is_remote = runtime.device != "cpu"
         self._plans: dict[object, _Plan] = {}
         self.names: list[str] = []
         self.sums = torch.zeros(_MOST_METRICS, dtype=torch.float64, device=runtime.device)
@@ -63,7 +64,8 @@ class Update:
         inputs, run = self._plans[shape]
         for index, mirror, into in inputs:
             into[...] = arrays[index]
-            mirror.push()
+            if self._is_remote:
+                mirror.push()
         run(steps)
         self.names = run.result
         self.gave_up |= run.eager and self._runtime.compile

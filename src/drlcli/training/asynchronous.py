@@ -90,6 +90,8 @@ class _AsynchronousLearner:
 class Asynchronous:
     """Its own agent is a snapshot of the shared one, to evaluate and to save."""
 
+    calls_users_code = True
+
     def __init__(self, recipe: Recipe, workers: int) -> None:
         if recipe.settings.device != "cpu":
             raise UserError(

@@ -90,6 +90,8 @@ def follow(recipe_from: Callable[[dict[str, Any]], Recipe]) -> None:
 
 
 class Leader:
+    calls_users_code = True
+
     def __init__(self, recipe: Recipe) -> None:
         theirs = recipe.settings.as_written()
         theirs |= {"init": None, "callbacks": []}  # these, and evaluation, are rank 0's alone

@@ -46,6 +46,9 @@ class Learned(Protocol):
 class Driver(Protocol):
     """It can also export and restore its state."""
 
+    calls_users_code: bool
+    """Whether `advance` may, other than through a compiled function."""
+
     @property
     def agent(self) -> Learned: ...
 

@@ -131,6 +131,7 @@ class _BaselineMatch:
 
 
 class GoLearner:
+    calls_users_code = True
     saved = ("agent", "metrics", "steps")
 
     def __init__(self, settings: RunSettings, fresh: bool) -> None:

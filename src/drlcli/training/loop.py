@@ -12,6 +12,7 @@ from drlcli.base.errors import NotFinite, diverged, say
 from drlcli.base.state import export_state
 from drlcli.envs.answers import MissingMetric
 from drlcli.envs.env_copy import is_from_environment
+from drlcli.jit.compiled import checked_once
 from drlcli.runs import archive
 from drlcli.runs.checkpoints import Checkpoints
 from drlcli.runs.criterion import RETURN
@@ -92,9 +93,10 @@ class Loop:
                 self.callbacks.start(self._surroundings())
             while not (ended_by := self._housekeeping()):
                 until, look = self._next_due(), time.monotonic() + _SECONDS_BETWEEN_LOOKS
-                driver.advance(driver.steps / total)
-                while driver.steps < until and time.monotonic() < look:
+                with nullcontext() if driver.calls_users_code else checked_once():
                     driver.advance(driver.steps / total)
+                    while (steps := driver.steps) < until and time.monotonic() < look:
+                        driver.advance(steps / total)
             return ended_by, self._finish(scored=ended_by != "pruning")
         except NotFinite as error:
             raise self._located(error) from None
