@@ -83,10 +83,12 @@ def allocating_kernel[Function: Callable[..., object]](function: Function) -> Fu
     return _compile(function)
 
 
-def bound[Result](function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-    """The kernel with these arguments. Finding out the types of a few tuples of arrays, at each
-    call, takes longer than a small kernel runs."""
-    exact = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+def bound[Result](
+    function: Callable[..., Result], *arguments: Any, then: tuple[Any, ...] = ()
+) -> Callable[..., Result]:
+    """The kernel with these first arguments; `then` has examples of the rest. Finding out the types
+    of a few tuples of arrays, at each call, takes longer than a small kernel runs."""
+    exact = cast(Any, function).compile(tuple(map(numba.typeof, (*arguments, *then))))
     return functools.partial(exact, *arguments)
 
 

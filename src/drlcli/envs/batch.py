@@ -111,11 +111,13 @@ class Envs(Protocol):
 
     spaces: Spaces
     obs: np.ndarray
-    """The row that each slot is waiting for an action on."""
+    """The row that each slot is waiting for an action on. It is always the same array."""
     info: np.ndarray
     """[slot, key]: the figures that were asked for, of each slot's latest step. NaN if absent."""
     interrupted: str
     """Why a restore had to give up the episodes that were under way, if it did."""
+    calls_users_code: bool
+    """False if a step runs nothing but drl's code and that of a suite that it knows."""
 
     def start(self) -> None:
         """Begins the first episodes, unless that or a restore has been done."""

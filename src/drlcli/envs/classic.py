@@ -180,7 +180,7 @@ def step_all(world: World, actions: np.ndarray, active: np.ndarray, step: Step) 
 
 class ClassicEnvs:
     saved = ("streams", "states", "ages", "obs")
-    interrupted = ""
+    interrupted, calls_users_code = "", False
 
     def __init__(
         self, task: Task, time_limit: int, spaces: Spaces, count: int, seed: int, first: int

@@ -117,7 +117,7 @@ class GymnasiumEnvs:
         """`numbers` are those of its copies, among all that come of this seed."""
         self.spaces, self._findings, self._info_keys = spaces, findings, info_keys
         self._factory, self._numbers, self._seed = factory, numbers, seed
-        self.interrupted = ""
+        self.interrupted, self.calls_users_code = "", not findings.is_gymnasiums
         self._figures = Figures(info_keys)
         count, layout = len(numbers), spaces.observations
         self._outcomes = np.zeros(count, outcome_dtype(spaces, info_keys))

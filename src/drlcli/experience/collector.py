@@ -56,7 +56,7 @@ def _take_outputs(outputs: np.ndarray, action: np.ndarray, extras: np.ndarray) -
 
 @kernel
 def _write_down(
-    step: Step, obs: np.ndarray, actor: ActorArrays, steps: Steps, t: int, stats: EpisodeStats
+    step: Step, obs: np.ndarray, actor: ActorArrays, steps: Steps, stats: EpisodeStats, t: int
 ) -> bool:
     """Also prepares the next step, if there is one. Returns whether there is."""
     _copy_rows(actor.obs, steps.obs[t])
@@ -107,7 +107,7 @@ def _roll_out(
         if not _take_outputs(actor.outputs, steps.action[t], steps.extras[t]):
             return _NOT_FINITE
         step_all(world, steps.action[t], stats.quota, step)
-        if not _write_down(step, world.obs, actor, steps, t, stats):
+        if not _write_down(step, world.obs, actor, steps, stats, t):
             return t + 1
         t += 1
 
@@ -131,6 +131,8 @@ class Collector:
         self._stats = EpisodeStats(self.quota, self.score, self.length, self.totals, longest)
         self._last: tuple[Steps, Steps] | None = None
         self._native: tuple[Tape, Callable[[], int]] | None = None
+        self._writer: tuple[Step, Callable[[int], bool]] | None = None
+        """Kernels that are bound to the arrays of the last call."""
 
     @property
     def steps(self) -> int:
@@ -157,7 +159,8 @@ class Collector:
         envs.start()
         actor.arrays.explore[0] = explore
         if not self._last or self._last[0] is not steps:
-            self._last, self._native = (steps, steps.for_kernels()), None
+            self._last = steps, steps.for_kernels()
+            self._native = self._writer = None
         if isinstance(envs, ClassicEnvs) and (tape := actor.compiled.tape()):
             if not self._native or self._native[0] is not tape:
                 rest = envs.world, envs.outcome, actor.arrays, self._last[1], self._stats
@@ -169,8 +172,7 @@ class Collector:
             actor()  # which raises it
         if taken == _NOT_FINITE:
             raise diverged("The network's output")
-        if taken < len(steps.obs):
-            steps = steps.head(taken)
+        steps = steps.head(taken)
         if self.normalizer and self.normalizer.enabled:
             waited = steps.age[-1].min() == WAITED
             self.normalizer.observe(steps.obs[steps.valid] if waited else steps.obs)
@@ -188,7 +190,7 @@ class Collector:
 
     def keep_longest_in(self, longest: np.ndarray) -> None:
         """`longest` holds one number, which is kept at the length of the longest episode."""
-        self._stats, self._native = self._stats._replace(longest=longest), None
+        self._stats, self._last = self._stats._replace(longest=longest), None
 
     def forget_episodes_under_way(self) -> None:
         self.score[:] = self.length[:] = self.actor.carry[:] = 0
@@ -206,6 +208,9 @@ class Collector:
             except NotFinite as error:
                 error.step = self.steps + self.count
                 raise
-            if not _write_down(step, envs.obs, arrays, steps, t, self._stats):
+            if not self._writer or self._writer[0] is not step:
+                fixed = step, envs.obs, arrays, steps, self._stats
+                self._writer = step, bound(_write_down, *fixed, then=(t,))
+            if not self._writer[1](t):
                 break
         return t + 1

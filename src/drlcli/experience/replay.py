@@ -6,10 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from drlcli.base.errors import UserError
 from drlcli.base.fields import Count, Fraction, Settings, Whole
 from drlcli.experience.buffer import ReplayBuffer
 from drlcli.experience.collector import Collector
-from drlcli.experience.samplers import NStep, Transitions, Uniform
+from drlcli.experience.samplers import NStep, Prioritized, Transitions, Uniform
 from drlcli.experience.sequences import SequenceReader, TransitionSequences
 from drlcli.experience.source import Collecting
 from drlcli.maths.schedules import Linear
@@ -84,6 +85,8 @@ class Replay(Collecting):
         returns = settings.n_step, settings.gamma, keeps_between
         self.reader: NStep | SequenceReader
         if (model := collector.actor.model).net.memory:
+            if isinstance(self.sampler, Prioritized):
+                raise UserError("Replay by priority has no sequences. Leave out net.memory.")
             self.reader = SequenceReader(self.buffer, model, settings.batch_size, *returns)
             self.saved += ("reader",)
         else:

@@ -33,8 +33,8 @@ class Steps(NamedTuple):
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
 
-    def head(self, length: int | None) -> Steps:
-        return Steps(*(column[:length] for column in self))
+    def head(self, length: int) -> Steps:
+        return self if length >= len(self.obs) else Steps(*(column[:length] for column in self))
 
     def for_kernels(self) -> Steps:
         """The same memory. A kernel would be compiled anew for each set of names."""

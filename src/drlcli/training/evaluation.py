@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,13 +15,14 @@ from drlcli.envs.batch import Envs, Step
 from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rollouts import quotas
+from drlcli.jit.compiled import checked_once
 from drlcli.maths.returns import running_returns
 from drlcli.nets.actor import Actor
 from drlcli.nets.compiling import Runtime
 from drlcli.nets.model import Model
 from drlcli.training.scores import Score
 
-_MOST_COPIES = 16
+_FEWEST_COPIES, _MOST_COPIES = 4, 16
 _LEAST_CAP, _PATIENCE = 10_000, 10
 """With no time limit, an episode is cut at twice the longest that has ended, or at `_LEAST_CAP`.
 The first to get there may run on for `_PATIENCE` times as long, in case it does end."""
@@ -81,7 +83,7 @@ class Evaluator:
         self._most_episodes = most_episodes
         # Copies that each began a data set from its start would score only that start.
         repeats = task.findings.is_gymnasiums and task.findings.has_time_limit
-        most = min(most_episodes, task.factory.settings.num_envs, _MOST_COPIES)
+        most = min(most_episodes, max(task.factory.settings.num_envs, _FEWEST_COPIES), _MOST_COPIES)
         self._count = max(most, 1) if repeats else 1
         self.is_cheap = task.compiled
         self.can_sample = model.stochastic
@@ -111,6 +113,7 @@ class Evaluator:
         with (
             global_generators.torchs_kept(),  # a user's network may draw from it
             envs.lent(),
+            nullcontext() if envs.calls_users_code else checked_once(),
         ):
             if self._lender and self._lender.length.any():  # training's episode is played out first
                 self._lender.forget_episodes_under_way()
@@ -181,7 +184,7 @@ class Evaluator:
         at_cap: _Episodes | None = None
         while collector.quota.any():
             limit = self.cap * (1 if at_cap is None else _PATIENCE)
-            rows = limit - collector.length.item() if capped else None
+            rows = limit - collector.length.item() if capped else len(buffer.obs)
             steps = collector.collect(buffer.head(rows), float(sampled))
             totals = running_returns(steps.reward, steps.age == 0, 1.0, so_far)
             if count := (ends := steps.terminated | steps.truncated).sum():

@@ -14,7 +14,6 @@ from drlcli.base.found_state import FoundState
 from drlcli.base.seeds import derive
 from drlcli.base.state import export_state, restore_state
 from drlcli.envs.batch import Spaces
-from drlcli.envs.classic import ClassicEnvs
 from drlcli.envs.task import Task
 from drlcli.experience.collector import Collector
 from drlcli.experience.rewards import Rewards
@@ -167,7 +166,7 @@ class Learner:
         acting = acting_threads(agent.model, int(settings.threads))
         envs = recipe.task.open(count, derive(seed, "envs"), info, alone, steps, first, acting)
         self.collector = Collector(envs, actor, agent.normalizer, agent.rewards)
-        self.calls_users_code = agent.is_users or not isinstance(envs, ClassicEnvs)
+        self.calls_users_code = agent.is_users or envs.calls_users_code
         self.collector.keep_longest_in(agent.longest_episode)
         if recipe.task.exists_once and recipe.eval_task is recipe.task and settings.eval.is_on:
             agent.evaluation.borrow_from(self.collector)
