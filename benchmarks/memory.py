@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from common import HERE, print_header, print_row, result_of, sweep
-from speed import WORKLOADS
 
 from drlcli.sweeps.statistics import interquartile_mean
 
@@ -20,6 +19,9 @@ EXAMPLES = HERE.parent / "examples"
 POPGYM = """net.memory=gru algo.optimizer=muon algo.lr=[1e-2,0] algo.gamma=0.97
     algo.gae_lambda=0.7 algo.entropy_coef=0.02"""
 FORGETFUL = f"algo._target_={HERE}/forgetful.py:Forgetful net.memory_steps=1"
+CARTPOLE = f"""env={HERE}/partial_envs.py:cartpole total_steps=1e5 env.num_envs=8 net.memory=gru
+    net.memory_size=32 net.memory_steps=16 net.normalize_obs=false algo.epochs=8 algo.minibatches=4
+    algo.gae_lambda=0.95 algo.entropy_coef=0.01"""
 PENDULUM = f"env={HERE}/partial_envs.py:pendulum net.memory=gru"
 MINIGRID = f"""env=minigrid:MiniGrid-MemoryS7-v0 env.drop=[mission] net.memory=gru
     net.module={EXAMPLES}/grid_net.py:GridNet algo.optimizer=muon algo.entropy_coef=0.02"""
@@ -31,14 +33,14 @@ def popgym(name, steps):
 
 # For each task: its settings, and the target.
 TASKS = {
-    "CartPole": (WORKLOADS["W7"][0], 500),
+    "CartPole": (CARTPOLE, 500),
     "Pendulum-sac": (f"{PENDULUM} algo=sac total_steps=5e4", -218),
     "RepeatFirstEasy": (popgym("RepeatFirstEasy", 5e5), 0.95),
     "RepeatPreviousEasy": (popgym("RepeatPreviousEasy", 5e5), 0.95),
     "RepeatPreviousEasy-forgetful": (f"{popgym('RepeatPreviousEasy', 5e5)} {FORGETFUL}", None),
     "PositionOnlyCartPoleHard": (popgym("PositionOnlyCartPoleHard", 5e5), 0.95),
     "CountRecallEasy": (popgym("CountRecallEasy", 1.5e6), 0.4),
-    "MineSweeperEasy": (popgym("MineSweeperEasy", 1e6), 0.5),
+    "MineSweeperEasy": (popgym("MineSweeperEasy", 6e5), 0.5),
     "MiniGrid": (f"{MINIGRID} total_steps=4e5", 0.85),
     **{
         f"Cue-{algo}-{cell}": (f"algo={algo} env={EXAMPLES}/cue.py:Cue net.memory={cell}", 0.95)

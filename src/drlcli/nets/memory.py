@@ -12,9 +12,7 @@ from drlcli.base.errors import UserError
 from drlcli.nets.cells import CELLS, unroll
 from drlcli.nets.encoder import Encoder, Obs, OwnEncoder
 from drlcli.nets.layers import Dense
-
-_LONGEST_AT_FIRST = 64
-"""Units begin with time scales spread evenly up to this many steps (Tallec and Ollivier 2018)."""
+from drlcli.nets.settings import NetSettings
 
 
 class Sequences(NamedTuple):
@@ -46,17 +44,18 @@ class Past(NamedTuple):
 class Memory(nn.Module):
     """It gives the encoder's features, and beside them the cell's output."""
 
-    def __init__(self, encoder: Encoder | OwnEncoder, kind: str, size: int, actions: int) -> None:
+    def __init__(self, encoder: Encoder | OwnEncoder, net: NetSettings, actions: int) -> None:
         super().__init__()
-        self.encoder, self.cell = encoder, CELLS[kind]
+        self.encoder, self.cell, size = encoder, CELLS[str(net.memory)], net.memory_size
         self.features, self.state_size = encoder.features + size, self.cell.states * size
         self.columns: slice | None = None
         """Where its state lies in the carry."""
         self.input = Dense(encoder.features + actions, self.cell.gates * size, None)
         self.hidden = Dense(size, self.cell.gates * size, orthogonal_gain=1.0)
+        # Units begin with time scales of up to a sequence's length (Tallec and Ollivier 2018).
         with torch.no_grad():
             keep_bias = self.hidden.bias.view(-1, size)[self.cell.keep_gate]
-            keep_bias.uniform_(1, _LONGEST_AT_FIRST).log_()
+            keep_bias.uniform_(1, net.memory_steps).log_()
 
     def forward(self, obs: Obs) -> Tensor:
         past, cell = getattr(obs, "past", None), self.cell

@@ -69,7 +69,7 @@ class NetSpec:
         weights = 4 * net.memory_size * (net.memory_size + encoder.features)
         require_memory(_BYTES_A_WEIGHT * weights, "Training this network", "net.memory_size")
         actions = self.spaces.actions
-        return Memory(encoder, net.memory, net.memory_size, actions.logits + actions.continuous)
+        return Memory(encoder, net, actions.logits + actions.continuous)
 
     def head(self, inputs: int, outputs: int, output_gain: float | None = None) -> MLP:
         sizes = [inputs, *self.settings.hidden, outputs]
