@@ -56,9 +56,9 @@ WORKLOADS = {
     "W5": (f"{_W1} total_steps=102400 -m seed=range(32)", ["rejax"]),
     "W7": (
         f"""algo=ppo env={HERE}/partial_envs.py:cartpole preset=none total_steps=50000
-        net.memory=lstm net.memory_size=64 net.memory_steps=32 net.share_encoder=false net.hidden=[64]
-        net.activation=relu algo.rollout_steps=32 algo.epochs=20 algo.minibatches=1 algo.gamma=0.98
-        algo.gae_lambda=0.8 algo.lr=[1e-3,0] algo.clip_eps=[0.2,0]""",
+        net.memory=lstm net.memory_size=64 net.memory_steps=32 net.share_encoder=false
+        net.hidden=[64] net.activation=relu algo.rollout_steps=32 algo.epochs=20 algo.minibatches=1
+        algo.gamma=0.98 algo.gae_lambda=0.8 algo.lr=[1e-3,0] algo.clip_eps=[0.2,0]""",
         ["sb3"],
     ),
     "Pong": (
