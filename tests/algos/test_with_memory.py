@@ -85,6 +85,8 @@ def test_init_brings_the_memory():
     second = train("a2c", f"init={first.dir}", "algo.lr=0")
     name = "actor.encoder.hidden.weight"
     np.testing.assert_array_equal(weights(second.dir)[name], weights(first.dir)[name])
+    with pytest.raises(UserError, match=r"trained with net\.memory=lstm"):
+        train("ppo", f"init={first.dir}", "net.memory=none")
 
 
 @pytest.mark.parametrize(
@@ -129,3 +131,29 @@ def test_act_step_and_onnx_play_the_same_episodes(algo, kind):
             np.testing.assert_allclose(actions.ravel(), alone[t], atol=1e-4)
     with pytest.raises(UserError, match=r"carry= needs the shape \[2, "):
         policy.step(obs[0, :2], carry)
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_question_is_about_its_own_step_though_observations_repeat(frames):
+    policy = train("ppo", *SMALL, "net.memory=gru", f"env.frame_stack={frames}", env=Toy).policy
+    seen, carry, expected = np.float32([[3], [3], [1], [1], [1], [1]]), None, []
+    for before, obs in zip([seen[0], *seen[:-1]], seen, strict=True):
+        stack = obs if frames == 1 else [before, obs]
+        carry = np.zeros(policy.model.carry_size) if carry is None else carry
+        expected.append(
+            (policy.probabilities(stack, carry=carry)[0], policy.value(stack, carry=carry))
+        )
+        carry = policy.step(stack, carry, deterministic=True)[1]
+    assert len(set(expected)) == 6
+    for obs, wanted in zip(seen, expected, strict=True):
+        chance = policy.probabilities(obs)[0]
+        policy.act(obs, deterministic=True)
+        assert (chance, policy.value(obs)) == pytest.approx(wanted, abs=1e-6)
+
+
+def test_indices_do_not_pass_for_flags():
+    policy = train("ppo", *SMALL, "net.memory=gru").policy
+    policy.act(np.zeros((3, 4)))
+    for indices in ([1], [0], [0, 1, 2]):
+        with pytest.raises(UserError, match="True or False for each of 3 rows"):
+            policy.reset(indices)

@@ -1,5 +1,6 @@
 """Which YAML file `algo=`, `env=`, `net=` and `preset=` each stand for."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ def option(group: str, name: Any, folders: Sequence[Path]) -> str:
     others = f"There are: {', '.join(known)}." if len(known) < 20 else "`drl list` shows them."
     if user_code.names_file(str(name)) and group == "algo":
         others = f"For a class of your own, keep the nearest algo= and add algo._target_={name}."
+    elif re.search("recurrent|lstm|gru|rnn", str(name).lower()):
+        others = "For a recurrent policy, keep the algorithm and add net.memory=gru or lstm."
     raise UserError(
         f"Unknown {_NOUNS.get(group, group)} '{name}'.{did_you_mean(str(name), known)} {others}"
     )

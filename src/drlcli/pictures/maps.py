@@ -98,6 +98,7 @@ class Maps:
             values = (f"{label_of(each)} = {number(value)}" for each, value in held.items())
             notes.append(f"Drawn at {', '.join(values)}.")
         notes += ["Pictures are as at the episode's start."] * found.holds_pictures
+        notes += ["Its memory is empty."] * found.forgets
         if self._all_controls > len(self._controls):
             notes.append(f"These are the first of the action's {self._all_controls} parts.")
         return (
@@ -227,6 +228,7 @@ class Maps:
             path = np.insert(path, np.flatnonzero(is_far) + 1, np.nan, axis=1)
             outline = withStroke(linewidth=2.5, foreground="white", alpha=0.7)
             axes.plot(*path, color=PATH, linewidth=1.5, path_effects=[outline])
+            axes.scatter(xs, ys, 6, PATH, linewidths=0)  # a state between two breaks has no line
         axes.plot(xs[0], ys[0], "o", color=PATH, markerfacecolor="white", zorder=3, clip_on=False)
         axes.plot(xs[-1], ys[-1], "s", color=PATH, markeredgecolor="white", zorder=3, clip_on=False)
         ends = (each.ravel()[found.ends] for each in np.meshgrid(*found.ticks))

@@ -29,6 +29,7 @@ class Slice(NamedTuple):
     """Whether steps into the cell have only ever ended the episode."""
     held: dict[Dimension, float]
     holds_pictures: bool
+    forgets: bool
     """The other dimensions that vary."""
 
     def shaped(self, values: np.ndarray) -> np.ndarray:
@@ -122,7 +123,16 @@ def slice_of(
     reached = holds(seen.obs) if has_cells else np.ones(len(rows), bool)
     ends = ~reached & holds(seen.next_obs[seen.terminated])
     has_pictures = bool(model.spaces.observations.pictures)
-    return Slice(axes, ticks, answers_of(model, rows), reached, ends, held, has_pictures)
+    return Slice(
+        axes,
+        ticks,
+        answers_of(model, rows),
+        reached,
+        ends,
+        held,
+        has_pictures,
+        model.carry_size > 0,
+    )
 
 
 def _ticks(axis: Dimension, values: np.ndarray, points: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from drlcli.runs.export import export_onnx
 from drlcli.runs.folder import POLICY, policy_file
 from drlcli.runs.models import model_of
 from drlcli.runs.policy_inputs import action_rows, as_arrays, frames_of, legal_of
+from drlcli.runs.recalling import Recall, flags_for, given_carry
 
 DETERMINISTIC = {"auto": None, "greedy": True, "sampled": False}
 """For each value of `actions=`."""
@@ -77,23 +78,14 @@ class Policy:
         self.rng = np.random.default_rng(0)
         """Sampled actions draw from it. It is seeded, so a script repeats; replace it to vary."""
         self._acting = Acting(model)
-        self._last: _Inputs | None = None
-        self._carry: np.ndarray | None = None
-        """What `act` was last given, and what the model remembered afterwards."""
+        self._recall = Recall(model)
 
     def reset(self, done: ArrayLike | None = None) -> None:
         """Call when an episode starts, if the policy has a memory or `env.frame_stack`.
 
-        After acting on a batch, `done` says which of its rows start anew.
+        After acting on a batch, `done` is true for each of its rows that starts anew.
         """
-        if done is None or np.all(done):
-            self._last = self._carry = None
-        elif np.any(done) and self._last and self._carry is not None:
-            if np.shape(done) != self._carry.shape[:1]:
-                raise UserError(f"done= needs an entry for each of the {len(self._carry)} rows.")
-            kept = ~np.asarray(done, bool)[:, None]
-            self._carry = self._carry * kept
-            self._last = self._last._replace(carry=self._last.carry * kept)
+        self._recall.reset(done)
 
     def samples(self, deterministic: bool | None) -> bool:
         if deterministic is False and not self.model.stochastic:
@@ -105,9 +97,9 @@ class Policy:
 
         By default it is greedy or sampled as the run was scored.
         """
-        given = self._inputs(obs, mask, needs_mask=True, acts=True)
-        action, self._carry = self._acted(given, deterministic)
-        self._last = given
+        given = self._inputs(obs, mask, needs_mask=True)
+        action, next_carry = self._acted(given, deterministic)
+        self._recall.note(given.rows, given.carry, next_carry)
         return action
 
     def step(
@@ -122,36 +114,33 @@ class Policy:
 
         `first` is true where an episode starts. With `env.frame_stack`, pass whole stacks.
         """
-        given = self._inputs(obs, mask, needs_mask=True, keeps=False)
-        batch, starts = given.rows.shape[: given.is_batch], np.asarray(first, bool)
-        shape = *batch, self.model.carry_size
-        carry = np.zeros(shape, np.float32) if carry is None else np.asarray(carry, np.float32)
-        if carry.shape != shape or starts.shape not in ((), batch):
-            raise UserError(
-                f"For these observations, carry= needs the shape {list(shape)} and first= the "
-                f"shape {list(batch)}. Pass the carry that step() last gave, or None to begin."
-            )
-        carry = np.where(starts[..., None], np.float32(0), carry)
-        given = given._replace(carry=carry.reshape(len(given.rows), shape[-1]))
+        given = self._inputs(obs, mask, needs_mask=True, carry=carry, is_callers=True)
+        if first is not None:
+            given = given._replace(carry=given.carry * ~flags_for(len(given.rows), first, "first"))
         action, next_carry = self._acted(given, deterministic)
-        return action, next_carry.reshape(shape)
+        return action, next_carry if given.is_batch else next_carry[0]
 
     @torch.no_grad()
-    def probabilities(self, obs: Any, mask: Any = None) -> np.ndarray:
+    def probabilities(
+        self, obs: Any, mask: Any = None, carry: ArrayLike | None = None
+    ) -> np.ndarray:
         """π(a|s), laid out as a mask is: an entry for each value of each choice."""
         if not self.model.choices:
             raise UserError(
                 f"The actions in {self.action_space} are continuous, so none has a probability. "
                 "act(obs, deterministic=True) gives the centre of the policy."
             )
-        given = self._inputs(obs, mask, needs_mask=True)
+        given = self._inputs(obs, mask, needs_mask=True, question="probabilities", carry=carry)
         found = self.model.probabilities(*self._tensors(given)).numpy()
         return found if given.is_batch else found[0]
 
     @torch.no_grad()
-    def q(self, obs: Any, action: Any = None, mask: Any = None) -> Any:
+    def q(
+        self, obs: Any, action: Any = None, mask: Any = None, carry: ArrayLike | None = None
+    ) -> Any:
         """Q(s,a) in the environment's own rewards; or, with no action, Q(s,·) for each."""
-        model, given = self.model, self._inputs(obs, mask, needs_mask=False)
+        model = self.model
+        given = self._inputs(obs, mask, needs_mask=False, question="q", carry=carry)
         if action is None:
             values = model.q(*self._tensors(given)).numpy()
             values = values if given.legal is None else np.where(given.legal, values, -np.inf)
@@ -162,9 +151,10 @@ class Policy:
         return self._in_rewards(values, given)
 
     @torch.no_grad()
-    def value(self, obs: Any, mask: Any = None) -> Any:
+    def value(self, obs: Any, mask: Any = None, carry: ArrayLike | None = None) -> Any:
         """V(s), or Q under the policy's own choice, in the environment's own rewards."""
-        given = self._inputs(obs, mask, needs_mask=self.model.critics.kind != "state")
+        needs_mask = self.model.critics.kind != "state"
+        given = self._inputs(obs, mask, needs_mask, question="value", carry=carry)
         return self._in_rewards(self.model.value(*self._tensors(given)).numpy(), given)
 
     def export(self, path: str | PathLike[str], deterministic: bool | None = None) -> None:
@@ -181,50 +171,36 @@ class Policy:
         return action, outputs[:, actions.width :]
 
     def _inputs(
-        self, obs: Any, mask: Any, needs_mask: bool, acts: bool = False, keeps: bool = True
+        self,
+        obs: Any,
+        mask: Any,
+        needs_mask: bool,
+        question: str | None = None,
+        carry: ArrayLike | None = None,
+        is_callers: bool = False,
     ) -> _Inputs:
-        """`keeps` is whether the policy's own memory and stack of frames are used."""
+        """If the memory `is_callers`, as it is with a `carry`, the policy's own is left alone."""
         spaces, layout = self.model.spaces, self.model.spaces.observations
-        obs, axes = as_arrays(layout, obs)
+        (obs, axes), is_callers = as_arrays(layout, obs), is_callers or carry is not None
         stack = (layout.frames,) if layout.frames > 1 else ()
         is_batch = len(axes) == len(stack) + 1 and axes[1:] == stack
-        if axes and (is_batch or axes == stack):
+        if is_whole := bool(axes) and (is_batch or axes == stack):
             rows = frames_of(spaces, obs, axes).reshape(-1, layout.width)
-        elif stack and (axes or not keeps):
+        elif stack and (axes or is_callers):
             raise UserError(
-                f"This policy reads a stack of {layout.frames} observations. Give act() one at a "
-                f"time, or give one stack, or a batch of stacks as [batch, {layout.frames}, ...], "
-                "which Gymnasium's FrameStackObservation makes."
+                f"This policy reads a stack of {layout.frames} observations. Give it one stack, or "
+                f"a batch of stacks as [batch, {layout.frames}, ...], which Gymnasium's "
+                "FrameStackObservation makes. act() also takes one observation at a time."
             )
         else:
-            rows = self._stacked(obs, acts)
+            rows = np.zeros((1, layout.frame_width), layout.dtype)
+            Frame(spaces, rows[0]).write(obs)
         legal = legal_of(spaces, obs, mask, len(rows) if is_batch else None, needs_mask)
-        return _Inputs(rows, legal, self._carry_for(rows, acts) if keeps else rows[:, :0], is_batch)
-
-    def _stacked(self, obs: Any, acts: bool) -> np.ndarray:
-        """A row of `obs` and those before it. Asked of the last one, it does not stack it twice."""
-        spaces, layout = self.model.spaces, self.model.spaces.observations
-        row, newest = np.zeros((1, layout.width), layout.dtype), -layout.frame_width
-        Frame(spaces, row[0, newest:]).write(obs)
-        if layout.frames > 1:
-            last = self._last.rows if self._last and not self._last.is_batch else None
-            if last is None:
-                return np.tile(row[:, newest:], layout.frames)
-            if not acts and np.array_equal(last[:, newest:], row[:, newest:]):
-                return last
-            row[:, :newest] = last[:, layout.frame_width :]
-        return row
-
-    def _carry_for(self, rows: np.ndarray, acts: bool) -> np.ndarray:
-        if not self.model.carry_size or self._carry is None or self._last is None:
-            return np.zeros((len(rows), self.model.carry_size), np.float32)
-        if len(rows) != len(self._carry):
-            raise UserError(
-                f"This policy has a memory for each of the {len(self._carry)} rows that it last "
-                f"acted on, and is now given {len(rows)}. Call reset() first."
-            )
-        is_about_the_last = not acts and np.array_equal(rows, self._last.rows)
-        return self._last.carry if is_about_the_last else self._carry
+        if is_callers:
+            carry = given_carry(carry, (*rows.shape[:is_batch], self.model.carry_size))
+        else:
+            rows, carry = self._recall.recalled(rows, not is_whole, question)
+        return _Inputs(rows, legal, carry, is_batch)
 
     def _noise(self, rows: int) -> np.ndarray:
         actions, rng = self.model.spaces.actions, self.rng

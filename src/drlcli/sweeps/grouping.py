@@ -99,8 +99,10 @@ def labels(runs: list[Scored], names: Mapping[Path, str]) -> list[str]:
     alike = {run.folder for part in split(runs, _as_declared) if len(part) > 1 for run in part}
     for algorithm in algorithms:
         presets = split(algorithm, lambda run: repr(run.settings.get("preset")))
+        # Memory brings a preset, and does not follow from one.
+        across = [key for key in differing(algorithm) if key in ("preset", "net.memory")]
         for family in presets:
-            keys = ["preset"] * (len(presets) > 1) + differing(family)
+            keys = [*across, *(key for key in differing(family) if key not in across)]
             for run in family:
                 words = _words(run.settings, keys)
                 if run.folder in names:

@@ -54,9 +54,11 @@ class Recipe(NamedTuple):
 def _require_fit(start: dict[str, Any], spaces: Spaces, net: NetSettings) -> None:
     """In other spaces or under other settings the weights might fit, and mean something else."""
     require_same_spaces(Spaces.from_json(start["spaces"]), spaces, "init=: this environment")
-    for name in ("activation", "normalize_obs"):
-        if start["net"][name] != getattr(net, name):
-            setting = f"net.{name}={str(start['net'][name]).lower()}"
+    saved = NetSettings(**start["net"])
+    sized = ("memory_size",) if saved.memory else ()
+    for name in ("activation", "normalize_obs", "share_encoder", "memory", *sized):
+        if (value := getattr(saved, name)) != getattr(net, name):
+            setting = f"net.{name}={str(value).lower()}"
             raise UserError(f"init= names a run that was trained with {setting}. Keep that.")
 
 
