@@ -24,6 +24,7 @@ _SMALL = {
     "dqn": _OFF_POLICY,
     "sac": [*_OFF_POLICY, "algo.train_every=4"],
     "td3": [*_OFF_POLICY, "algo.train_every=4"],
+    "td7": [*_OFF_POLICY, "algo.train_every=4", "algo.copy_every=7"],
 }
 
 _OPTIONAL = {

@@ -14,12 +14,14 @@ algo:
   train_every: 4
   gradient_steps: 1
   n_step: 3
+  her: false
   target_network: hard
   target_every: 500
   tau: 0.01
   double: true
   dueling: true
   stream_layers: 1
+  quantiles: null
   huber: false
   prioritized: false
   priority_exponent: 0.6

@@ -15,6 +15,7 @@ algo:
   train_every: 1
   gradient_steps: 1
   n_step: 1
+  her: false
   tau: 0.005
   max_grad_norm: null
   rewards: auto

@@ -182,7 +182,7 @@ LARGEST = float(np.finfo(np.float32).max)
         (["sac", "td3"], Box(-LARGEST, LARGEST, (1,)), "real bounds, or use ppo"),
         (["sac", "td3"], Discrete(2), "Use dqn, ppo"),
         (["sac", "td3", "dqn"], Tuple([Discrete(2), UNIT]), "Use ppo"),
-        (["dqn"], UNIT, "Use sac, td3, ppo"),
+        (["dqn"], UNIT, "Use sac, td3, td7, ppo"),
         (["dqn"], MultiDiscrete([2, 2]), "Use ppo"),
         (["ppo"], Dict(say=spaces.Text(5)), "action say is Text"),
     ],

@@ -84,6 +84,8 @@ def assert_same_actions(policy, path):
         ("dqn", lambda: Masking(Box(0, 255, (36, 36), np.uint8), Discrete(4, start=2)), []),
         ("a2c", lambda: Toy(Box(0, 255, (6, 6, 3), np.uint8), RANGES), []),
         ("sac", lambda: Toy(Discrete(5), RANGES), []),
+        ("td7", lambda: Toy(FAR, RANGES), []),
+        ("dqn", lambda: Toy(FAR, Discrete(4)), ["algo.quantiles=3"]),
     ],
 )
 def test_each_kind_of_policy_and_space(algo, env, arguments):

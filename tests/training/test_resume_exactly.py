@@ -1,5 +1,7 @@
 """A run that is stopped, and resumed in a fresh process, is the unbroken run bit for bit."""
 
+from pathlib import Path
+
 import pytest
 import warm
 from stopping import assert_same_run, checkpoints, crash, newest_state, stopped, terminate
@@ -13,6 +15,7 @@ SCHEDULE = ["eval.episodes=1", "eval.final_episodes=1", "algo.lr=[3e-3,1e-4]"]
 WRAPPING = ["algo.buffer_size=100"]
 ONE_OF_EACH_SOURCE = ["ppo", "reinforce", "actor_critic", "sac"]
 MEMORY = ["net.memory_size=8", "net.memory_steps=6", "net.burn_in=2"]
+BIT_FLIP = f"{Path(__file__).parents[2] / 'examples' / 'bit_flip.py'}:BitFlip"
 GYMNASIUM = ["env.backend=gymnasium"]
 
 
@@ -40,6 +43,9 @@ CASES = {
     "stacked-replay": classic("dqn", "env.frame_stack=3", *WRAPPING),
     "stacked-rollouts": classic("ppo", "env.frame_stack=3"),
     "held-noise": classic("td3", "algo.noise_hold=8", "algo.policy_delay=3"),
+    "td7": case("td7", "Pendulum", "compile=true"),
+    "quantiles": classic("dqn", "algo.quantiles=5", "algo.prioritized=true", "compile=true"),
+    "hindsight": case("dqn", BIT_FLIP, "env.kwargs.bits=4", "algo.her=true", *WRAPPING),
     "baseline": classic("reinforce", "algo.baseline=value"),
     "memory-rollouts": classic("ppo", "net.memory=lstm", *MEMORY),
     "memory-replay": classic("dqn", "net.memory=gru", "compile=true", *MEMORY, *WRAPPING),

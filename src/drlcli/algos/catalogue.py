@@ -20,6 +20,7 @@ MODELS = {
     "QModel": "drlcli.algos.dqn",
     "SquashedModel": "drlcli.algos.sac",
     "DeterministicModel": "drlcli.algos.td3",
+    "CodedModel": "drlcli.algos.td7",
 }
 """All that a policy file can have built without its user's say. Files hold these names."""
 
@@ -34,7 +35,7 @@ def built_in_model(name: str) -> type[Model]:
 def require_discrete(actions: Actions) -> None:
     if not actions.single_choice:
         is_box = actions.continuous == actions.width and actions.bounded
-        able = f"sac, td3, {FOR_ANY_ACTIONS}" if is_box else FOR_ANY_ACTIONS
+        able = f"sac, td3, td7, {FOR_ANY_ACTIONS}" if is_box else FOR_ANY_ACTIONS
         raise UserError(f"This algorithm needs Discrete actions, not {actions.space}. Use {able}.")
 
 

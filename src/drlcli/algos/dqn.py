@@ -1,11 +1,11 @@
 """Deep Q-learning (Mnih et al. 2015), from the bare TD step to most of Rainbow."""
 
 from functools import partial
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 import torch
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from drlcli.algos.algorithm import Setup
@@ -15,7 +15,7 @@ from drlcli.base.fields import Count, Fraction, Whole
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Latest, Replay
 from drlcli.experience.samplers import Prioritized, Transitions
-from drlcli.maths.losses import half_square, huber, td_target
+from drlcli.maths.losses import half_square, huber, quantile_huber, td_target
 from drlcli.maths.schedules import Linear, Schedule
 from drlcli.nets.distributions import best_of, masked
 from drlcli.nets.encoder import Obs
@@ -44,6 +44,8 @@ class DQNSettings(OffPolicySettings):
     """Learn Q as V + A − mean A."""
     stream_layers: Whole = 0
     """How many of the last hidden layers V and A each have to themselves, when dueling."""
+    quantiles: Annotated[Count, Field(le=1024)] | None = None
+    """Learn this many quantiles of the return, always with the Huber loss. null learns its mean."""
     huber: bool
     """Use the Huber loss in place of ½δ²."""
     prioritized: bool
@@ -54,9 +56,10 @@ class DQNSettings(OffPolicySettings):
     """How fully importance weights undo the bias of prioritised replay: 0 to 1."""
 
     @model_validator(mode="after")
-    def _priorities_need_replay(self) -> Self:
-        if self.prioritized and not self.replay:
-            raise ValueError("prioritized=true needs replay. Set algo.prioritized=false")
+    def _some_switches_need_replay(self) -> Self:
+        for name in ("prioritized", "her"):
+            if getattr(self, name) and not self.replay:
+                raise ValueError(f"{name}=true needs replay. Set algo.{name}=false")
         return self
 
     @property
@@ -65,7 +68,7 @@ class DQNSettings(OffPolicySettings):
 
     def against_memory(self) -> str | None:
         if self.replay and not self.prioritized:
-            return None
+            return super().against_memory()
         remedy = "algo.prioritized=false" if self.replay else "algo.replay=true"
         return f"{self.name}'s memory learns from evenly replayed sequences. Set {remedy}"
 
@@ -74,53 +77,72 @@ class DQNSettings(OffPolicySettings):
         return super().dial_values() | {"explore": self.explore} | unused
 
 
-class Dueling(nn.Module):
-    """Q = V + A − mean A (Wang et al. 2016, eq. 9).
+class QNetwork(nn.Module):
+    """Q(s,·), as the mean of some quantiles of the return. Without quantiles there is one.
 
-    V has the last `own_layers` hidden layers to itself. With none, it is the head's last output.
+    Dueling is Q = V + A − mean A (Wang et al. 2016, eq. 9). V has the last `own_layers` hidden
+    layers to itself. With none, it is the head's last output.
     """
 
-    def __init__(self, spec: NetSpec, own_layers: int) -> None:
+    def __init__(self, spec: NetSpec, dueling: bool, own_layers: int, quantiles: int) -> None:
         super().__init__()
         net, actions = spec.settings, spec.spaces.actions.logits
-        own_layers = min(own_layers, len(net.hidden))
+        own_layers = min(own_layers, len(net.hidden)) if dueling else 0
+        self.dueling, self.count = dueling, quantiles
         self.encoder, self.shared = spec.encoder(), len(net.hidden) - own_layers
-        self.head = spec.head(self.encoder.features, actions if own_layers else actions + 1)
-        stream = [*self.head.sizes[self.shared : -1], 1]
+        outputs = actions + 1 if dueling and not own_layers else actions
+        self.head = spec.head(self.encoder.features, outputs * quantiles)
+        stream = [*self.head.sizes[self.shared : -1], quantiles]
         self.value = MLP(stream, net.activation, None) if own_layers else None
 
-    def forward(self, obs: Obs) -> Tensor:
+    def quantiles(self, obs: Obs) -> Tensor:
+        """[batch, actions, quantiles]"""
         trunk = self.head(self.encoder(obs), stop=self.shared)
-        advantage: Tensor = self.head(trunk, start=self.shared)
+        outputs: Tensor = self.head(trunk, start=self.shared).unflatten(1, (-1, self.count))
+        if not self.dueling:
+            return outputs
         if self.value:
-            value = self.value(trunk)
+            advantage, value = outputs, self.value(trunk).unsqueeze(1)
         else:
-            advantage, value = advantage[:, :-1], advantage[:, -1:]
+            advantage, value = outputs[:, :-1], outputs[:, -1:]
         return value + advantage - advantage.mean(1, keepdim=True)
+
+    def forward(self, obs: Obs) -> Tensor:
+        quantiles = self.quantiles(obs)
+        return quantiles.mean(2) if self.count > 1 else quantiles.squeeze(2)
 
 
 class QModel(Model):
     """Q(s,·;w), on which it acts ε-greedily."""
 
     def __init__(
-        self, spec: NetSpec, dueling: bool = False, stream_layers: int = 0, critics: int = 1
+        self,
+        spec: NetSpec,
+        dueling: bool = False,
+        stream_layers: int = 0,
+        critics: int = 1,
+        quantiles: int | None = None,
     ) -> None:
         super().__init__(spec)
         require_discrete(spec.spaces.actions)
-        if dueling:
-            networks = [Dueling(spec, stream_layers) for _ in range(critics)]
-            self.critics = Critics(networks, "each_action")
-        else:
-            self.critics = spec.critics("each_action", critics)
+        networks = [QNetwork(spec, dueling, stream_layers, quantiles or 1) for _ in range(critics)]
+        self.critics = Critics(networks, "each_action")
 
     def q_values(self, obs: Obs) -> Tensor:
         values: Tensor = self.critics[0](obs)
         return values
 
+    def quantiles(self, obs: Obs) -> Tensor:
+        return cast(QNetwork, self.critics[0]).quantiles(obs)
+
     def act(self, obs: Obs, carry: Tensor, noise: Noise) -> Acted:
         greedy = best_of(masked(self.q_values(obs), obs.legal))
         explores = noise.uniform < noise.scale
         return torch.where(explores, self.random_action(obs, noise), greedy), carry, {}
+
+
+def _of_action(quantiles: Tensor, action: Tensor) -> Tensor:
+    return quantiles.gather(1, action[:, :, None].expand(-1, 1, quantiles.shape[2])).squeeze(1)
 
 
 class DQN:
@@ -129,9 +151,8 @@ class DQN:
 
     def __init__(self, settings: DQNSettings, setup: Setup) -> None:
         self.settings, self.setup, self.dials = settings, setup, setup.dials
-        self.model = setup.model(
-            self.Model, dueling=settings.dueling, stream_layers=settings.stream_layers
-        )
+        shape = settings.model_dump(include={"dueling", "stream_layers", "quantiles"})
+        self.model = setup.model(self.Model, **shape)
         self.target = self.model if settings.target_network == "none" else self.model.target_copy()
         self.optimizer = setup.optimizer(self.model.parameters())
         self.errors = torch.zeros(settings.batch_size, device=setup.runtime.device)
@@ -161,9 +182,22 @@ class DQN:
         best = masked(self.model.q_values(next_obs), next_obs.legal).argmax(1, keepdim=True)
         return q.gather(1, best).squeeze(1)
 
+    @torch.no_grad()
+    def next_quantiles(self, next_obs: Obs) -> Tensor:
+        """Of the return after the best legal action."""
+        quantiles = self.target.quantiles(next_obs)
+        q = self.model.q_values(next_obs) if self.settings.double else quantiles.mean(2)
+        return _of_action(quantiles, masked(q, next_obs.legal).argmax(1, keepdim=True))
+
     def loss(self, batch: Transitions[Tensor]) -> tuple[Tensor, Tensor]:
         """And δ for each row."""
         obs, next_obs = self.model.preprocess(batch.obs), self.model.preprocess(batch.next_obs)
+        if self.settings.quantiles:
+            reward, discount = batch.reward[:, None], batch.discount[:, None]
+            targets = td_target(reward, discount, self.next_quantiles(next_obs))
+            quantiles = _of_action(self.model.quantiles(obs), batch.action.long())
+            losses = quantile_huber(quantiles[:, :, None] - targets[:, None, :])
+            return (batch.weight * losses).mean(), (quantiles - targets).mean(1)
         q = self.model.q_values(obs).gather(1, batch.action.long()).squeeze(1)
         delta = q - td_target(batch.reward, batch.discount, self.next_value(next_obs))
         return (batch.weight * (huber if self.settings.huber else half_square)(delta)).mean(), delta

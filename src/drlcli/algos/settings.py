@@ -64,16 +64,22 @@ class RolloutSettings(PolicyGradientSettings):
         return self.rollout_steps * envs
 
 
-class OffPolicySettings(ReplaySettings, AlgoSettings):
+class ReplayingSettings(ReplaySettings, AlgoSettings):
     gamma: Fraction
     """γ, the discount."""
     rewards: Literal["auto", "raw", "clipped"]
     """Learn from rewards as they are, or clipped to ±1. auto rescales very small or large ones."""
-    tau: Annotated[Fraction, Field(gt=0)]
-    """τ: how far an averaged target network moves toward the learned one at each update."""
 
     def update_rows(self, envs: int) -> int:
         return self.batch_size
+
+    def against_memory(self) -> str | None:
+        return "hindsight changes what was remembered. Set algo.her=false" if self.her else None
+
+
+class OffPolicySettings(ReplayingSettings):
+    tau: Annotated[Fraction, Field(gt=0)]
+    """τ: how far an averaged target network moves toward the learned one at each update."""
 
 
 class AsynchronousSettings(Settings):

@@ -8,8 +8,11 @@ from pydantic import Field
 
 from drlcli.base.errors import UserError
 from drlcli.base.fields import Count, Fraction, Settings, Whole
+from drlcli.base.seeds import derive
+from drlcli.envs.goals import Goals
 from drlcli.experience.buffer import ReplayBuffer
 from drlcli.experience.collector import Collector
+from drlcli.experience.hindsight import HindsightReader
 from drlcli.experience.samplers import NStep, Prioritized, Transitions, Uniform
 from drlcli.experience.sequences import SequenceReader, TransitionSequences
 from drlcli.experience.source import Collecting
@@ -35,6 +38,8 @@ class ReplaySettings(Settings):
     """Updates in each such round."""
     n_step: Annotated[Count, Field(le=10_000)]
     """Rewards in a target, before it bootstraps."""
+    her: bool = False
+    """Hindsight: four in five transitions get a goal that their episode went on to achieve."""
 
     def updates_due(self, steps: int) -> int:
         return max(steps - self.learning_starts, 0) // self.train_every * self.gradient_steps
@@ -82,15 +87,21 @@ class Replay(Collecting):
         self._settings, self._explore = settings, explore
         self.buffer = _buffer_for(collector, settings.buffer_size)
         self.sampler = sampler(self.buffer, seed)
-        returns = settings.n_step, settings.gamma, keeps_between
-        self.reader: NStep | SequenceReader
+        batches = settings.batch_size, settings.n_step, settings.gamma
+        self.reader: NStep | SequenceReader | HindsightReader
         if (model := collector.actor.model).net.memory:
             if isinstance(self.sampler, Prioritized):
                 raise UserError("Replay by priority has no sequences. Leave out net.memory.")
-            self.reader = SequenceReader(self.buffer, model, settings.batch_size, *returns)
-            self.saved += ("reader",)
+            self.reader = SequenceReader(self.buffer, model, *batches, keeps_between)
+        elif settings.her:
+            goals, clips = Goals(collector.envs), getattr(collector.rewards, "clips", False)
+            self.reader = HindsightReader(
+                self.buffer, *batches, goals, derive(seed, "goals"), clips
+            )
         else:
-            self.reader = NStep(self.buffer, settings.batch_size, *returns)
+            self.reader = NStep(self.buffer, *batches, keeps_between)
+        if hasattr(self.reader, "saved"):
+            self.saved += ("reader",)
         self.drawn = np.zeros(self.reader.draws, np.int64)
 
     def next_round(self, progress: float) -> Iterator[Batch]:

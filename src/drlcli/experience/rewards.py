@@ -39,13 +39,17 @@ class Rewards:
         self._learned = False
         """Whether the critics' values are in the current unit, and not just as initialised."""
 
+    @property
+    def clips(self) -> bool:
+        return self._treatment == "clipped"
+
     def inherit(self) -> None:
         """Starts from the scale of a model that has learned before, perhaps another task."""
         self._inherited, self._learned = self._scale, True
         self.publish()
 
     def transform(self, reward: np.ndarray, age: np.ndarray) -> None:
-        if self._treatment == "clipped":
+        if self.clips:
             reward.clip(-1, 1, out=reward)
         elif self._treatment == "scaled":
             returns = running_returns(reward, age == 0, self._gamma, self.so_far)[age >= 0]

@@ -123,9 +123,12 @@ class Prioritized(Uniform):
         exponent: float,
         correction: Linear,
         errors: Callable[[], np.ndarray],
+        renews_highest: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`errors` gives |δ| for each row of the last batch."""
+        """`errors` gives |δ| for each row of the last batch. New steps get the highest priority
+        there has been since `renews_highest` last said so."""
         super().__init__(buffer, seed)
+        self._renews_highest = renews_highest
         self._exponent, self._correction, self._errors = exponent, correction, errors
         leaves = 2 ** (len(buffer.slots.kind) - 1).bit_length()
         require_memory(16 * leaves, "The replay buffer", "algo.buffer_size")
@@ -145,6 +148,8 @@ class Prioritized(Uniform):
         if not np.isfinite(errors).all():
             raise diverged("The TD error")
         _set_priorities(self.tree, at, (errors + 1e-6) ** self._exponent)
+        if self._renews_highest():
+            self.tree[0] = self.tree[len(self.tree) // 2 :].max()
 
     def export_state(self) -> dict[str, Any]:
         return {"stream": self.stream, "tree": self.tree}

@@ -20,6 +20,16 @@ def huber(delta: Tensor) -> Tensor:
     return half_square(inner) + (size - inner)
 
 
+def quantile_huber(delta: Tensor) -> Tensor:
+    """For each row, of δ[i, j] = quantile i − target j (Dabney et al. 2018, eq. 10).
+
+    Quantile i is at τ = (i + ½)/N. It is a mean over i, so its size does not grow with N.
+    """
+    count = delta.shape[1]
+    tau = (torch.arange(count, device=delta.device)[:, None] + 0.5) / count
+    return (torch.where(delta > 0, 1 - tau, tau) * huber(delta)).mean((1, 2))
+
+
 def score_function(log_prob: Tensor, weight: Tensor) -> Tensor:
     """For each step, a loss whose gradient is −weight·∇log π(a|s)."""
     return -weight.detach() * log_prob

@@ -1,12 +1,16 @@
 """The built-in layers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-ACTIVATIONS = {"tanh": torch.tanh, "relu": torch.relu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "elu": nn.functional.elu,
+}
 WIDE = 256 * 128
 """The number of weights from which a layer gains by bf16 and by threads."""
 LARGE_PICTURE = 36

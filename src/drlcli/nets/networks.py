@@ -71,11 +71,13 @@ class NetSpec:
         actions = self.spaces.actions
         return Memory(encoder, net, actions.logits + actions.continuous)
 
-    def head(self, inputs: int, outputs: int, output_gain: float | None = None) -> MLP:
+    def head(
+        self, inputs: int, outputs: int, output_gain: float | None = None, activation: str = ""
+    ) -> MLP:
         sizes = [inputs, *self.settings.hidden, outputs]
         weights = sum(a * b for a, b in itertools.pairwise(sizes))
         require_memory(_BYTES_A_WEIGHT * weights, "Training this network", "net.hidden")
-        return MLP(sizes, self.settings.activation, output_gain)
+        return MLP(sizes, activation or self.settings.activation, output_gain)
 
     def network(self, outputs: int, output_gain: float | None = None) -> Network:
         encoder = self.encoder()
