@@ -1,5 +1,5 @@
 # @package _global_
-# TD3 on learned codes, which needs far fewer steps. Bounded Box actions.
+# TD3 on learned codes of states and actions. Bounded Box actions.
 algo:
   name: td7
   _target_: drlcli.algos.td7.TD7

@@ -13,10 +13,15 @@ _NO_EFFECT_ON_LEARNING = ("checkpoint.", "log.", "env.workers", "env.import_path
 _PATHS: tuple[str, ...] = ("env.id", "env.wrappers", "net.module", "algo._target_", "init")
 _PATHS += ("eval.env.id", "eval.env.wrappers", "callbacks")
 _GROUND = ("eval.env.kwargs.", "eval.env.wrappers", "eval.env.max_episode_steps")
+_OF_A_MEMORY = ("net.memory_size", "net.memory_steps", "net.burn_in")
 _BEFORE_THEY_EXISTED: dict[str, Any] = {
     "callbacks": [],
     "eval.metric": "return",
     "eval.mode": "max",
+    "algo.her": False,
+    "algo.quantiles": None,
+    "net.memory": None,
+    "net.share_encoder": True,
 }
 
 
@@ -64,6 +69,7 @@ def _compared(run: Scored) -> dict[str, Any]:
         key: value
         for key, value in (_BEFORE_THEY_EXISTED | run.settings).items()
         if key != "seed" and not key.startswith(_NO_EFFECT_ON_LEARNING)
+        if run.settings.get("net.memory") or key not in _OF_A_MEMORY
     }
 
 
