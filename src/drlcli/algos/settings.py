@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from drlcli.base.fields import Count, Fraction, Number, Positive, Settings
+from drlcli.base.fields import Count, Fraction, NonNegative, Number, Positive, Settings
 from drlcli.base.user_code import absolute
 from drlcli.experience.replay import ReplaySettings
 from drlcli.experience.rewards import Treatment
@@ -80,6 +80,19 @@ class ReplayingSettings(ReplaySettings, AlgoSettings):
 class OffPolicySettings(ReplayingSettings):
     tau: Annotated[Fraction, Field(gt=0)]
     """τ: how far an averaged target network moves toward the learned one at each update."""
+
+
+class TwinDelayedSettings(Settings):
+    beta: Schedule
+    """β, the step size of the policy network."""
+    explore_noise: Schedule
+    """Deviation of the noise on actions taken, in halves of each dimension's range."""
+    target_noise: NonNegative
+    """Deviation of the noise that smooths the target's action."""
+    target_noise_clip: NonNegative
+    """Where that noise is cut."""
+    policy_delay: Count
+    """Updates of the critics for each update of the policy, and of an averaged target network."""
 
 
 class AsynchronousSettings(Settings):

@@ -6,30 +6,19 @@ from torch import Tensor
 
 from drlcli.algos.algorithm import Setup
 from drlcli.algos.catalogue import require_bounded
-from drlcli.algos.settings import OffPolicySettings
-from drlcli.base.fields import Count, NonNegative
+from drlcli.algos.settings import OffPolicySettings, TwinDelayedSettings
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Replay
 from drlcli.experience.samplers import Transitions
-from drlcli.maths.losses import half_square, td_target
-from drlcli.maths.schedules import Schedule
+from drlcli.maths.losses import half_square, smoothed, td_target
 from drlcli.nets.encoder import Obs
 from drlcli.nets.model import Acted, Model, Noise
 from drlcli.nets.networks import CriticKind, NetSpec
 from drlcli.nets.optimizer import descend, polyak_update
 
 
-class TD3Settings(OffPolicySettings):
-    beta: Schedule
-    """β, the step size of the policy network."""
-    explore_noise: Schedule
-    """Deviation of the noise on actions taken, in halves of each dimension's range."""
-    target_noise: NonNegative
-    """Deviation of the noise that smooths the target's action."""
-    target_noise_clip: NonNegative
-    """Where that noise is cut."""
-    policy_delay: Count
-    """Updates of the critics for each update of the policy and the target networks."""
+class TD3Settings(TwinDelayedSettings, OffPolicySettings):
+    pass
 
 
 class DeterministicModel(Model):
@@ -70,8 +59,7 @@ class TD3:
         model, dials = self.model, self.dials
         with torch.no_grad():
             next_obs, clip = model.preprocess(batch.next_obs), dials.target_noise_clip
-            smoothing = (dials.target_noise * noise).clamp(-clip, clip)
-            next_action = (self.target.mu(next_obs) + smoothing).clamp(-1, 1)
+            next_action = smoothed(self.target.mu(next_obs), dials.target_noise * noise, clip)
             next_value = self.target.critics(next_obs, next_action).amin(0)
         q = model.critics(model.preprocess(batch.obs), batch.action)
         delta = q - td_target(batch.reward, batch.discount, next_value)

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from drlcli.algos.algorithm import Setup
 from drlcli.algos.catalogue import require_bounded
-from drlcli.algos.settings import ReplayingSettings
+from drlcli.algos.settings import ReplayingSettings, TwinDelayedSettings
 from drlcli.base.errors import UserError
-from drlcli.base.fields import Count, Fraction, NonNegative
+from drlcli.base.fields import Count, Fraction
 from drlcli.experience.collector import Collector
 from drlcli.experience.replay import Replay
 from drlcli.experience.samplers import Prioritized, Transitions
-from drlcli.maths.losses import huber, td_target
-from drlcli.maths.schedules import Linear, Schedule
+from drlcli.maths.losses import huber, smoothed, td_target
+from drlcli.maths.schedules import Linear
 from drlcli.nets.encoder import Obs
 from drlcli.nets.layers import Dense
 from drlcli.nets.model import Acted, Model, Noise
@@ -24,17 +24,7 @@ from drlcli.nets.networks import Critics, NetSpec
 from drlcli.nets.optimizer import descend, polyak_update
 
 
-class TD7Settings(ReplayingSettings):
-    beta: Schedule
-    """β, the step size of the policy network. The codes learn with α."""
-    explore_noise: Schedule
-    """Deviation of the noise on actions taken, in halves of each dimension's range."""
-    target_noise: NonNegative
-    """Deviation of the noise that smooths the target's action."""
-    target_noise_clip: NonNegative
-    """Where that noise is cut."""
-    policy_delay: Count
-    """Updates of the critics for each update of the policy."""
+class TD7Settings(TwinDelayedSettings, ReplayingSettings):
     copy_every: Count
     """Updates between the moments at which the target networks and the frozen codes are renewed."""
     priority_exponent: Fraction
@@ -157,11 +147,8 @@ class TD7:
     @torch.no_grad()
     def targets(self, batch: Transitions[Tensor], noise: Tensor) -> Tensor:
         next_obs, clip = self.model.preprocess(batch.next_obs), self.dials.target_noise_clip
-        z, smoothing = (
-            self.target.codes.z(next_obs),
-            (self.dials.target_noise * noise).clamp(-clip, clip),
-        )
-        next_action = (self.target.mu(next_obs, z) + smoothing).clamp(-1, 1)
+        z = self.target.codes.z(next_obs)
+        next_action = smoothed(self.target.mu(next_obs, z), self.dials.target_noise * noise, clip)
         low, high = self.model.value_limits / self.model.value_scale
         next_value = self.target.both_q(next_obs, z, next_action).amin(0).clamp(low, high)
         return td_target(batch.reward, batch.discount, next_value)

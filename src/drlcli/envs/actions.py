@@ -37,8 +37,10 @@ class ActionPart:
         self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._rescales = bool((self.scale != 1).any() or self.offset.any())
         self._shape, self._dtype = (-1, *(space.shape or ())), space.dtype
-        self._only_clips = not (self._rescales or self.whole)
-        self._limits = self.low[None].astype(self._dtype), self.high[None].astype(self._dtype)
+        self._limits: np.ndarray | None = None
+        """[low, high] in the space's own type, if decoding does nothing but clip to them."""
+        if not (self._rescales or self.whole):
+            self._limits = np.array([self.low, self.high], self._dtype)
 
     def decode(self, rows: np.ndarray) -> list[Any]:
         if self._first is not None:
@@ -47,7 +49,7 @@ class ActionPart:
         return [values[index, ...] for index in range(len(rows))]
 
     def decode_batch(self, rows: np.ndarray) -> np.ndarray:
-        if self._only_clips and rows.dtype == self._dtype:
+        if self._limits is not None and rows.dtype == self._dtype:
             values = np.maximum(rows[:, self.columns], self._limits[0])
             return np.minimum(values, self._limits[1], out=values).reshape(self._shape)
         values = rows[:, self.columns].astype(np.float64)

@@ -9,6 +9,11 @@ def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
     return (reward + discount * next_value).detach()
 
 
+def smoothed(action: Tensor, noise: Tensor, clip: Tensor) -> Tensor:
+    """A target's action, moved by noise that is cut at ±`clip` (Fujimoto et al. 2018, eq. 14)."""
+    return (action + noise.clamp(-clip, clip)).clamp(-1, 1)
+
+
 def half_square(delta: Tensor) -> Tensor:
     return 0.5 * delta.square()
 

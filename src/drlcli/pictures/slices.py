@@ -28,9 +28,9 @@ class Slice(NamedTuple):
     ends: np.ndarray
     """Whether steps into the cell have only ever ended the episode."""
     held: dict[Dimension, float]
+    """The other dimensions that vary."""
     holds_pictures: bool
     forgets: bool
-    """The other dimensions that vary."""
 
     def shaped(self, values: np.ndarray) -> np.ndarray:
         """[y, x, ...]"""
