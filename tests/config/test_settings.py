@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from drlcli import UserError
@@ -240,6 +240,7 @@ TREES = st.recursive(
 
 
 @given(st.dictionaries(st.sampled_from(["algo", "env", "seed"]), TREES, min_size=1))
+@example({"algo": {"\x85": ["a\x85b", "a\u2028 b", "\u2029"]}})
 def test_stored_settings_read_back_the_same_here_and_as_yaml_1_1(tree):
     write_config(Path(), tree)
     assert json.dumps(read_config(Path())) == json.dumps(tree)

@@ -82,8 +82,16 @@ class _Representer(SafeRepresenter):
         node.value = re.sub(r"^(-?\d+)e", r"\1.0e", node.value)
         return node
 
+    def represent_str(self, data: str) -> ScalarNode:
+        """Unicode's line breaks are escaped, or they would be folded into spaces when read."""
+        node: ScalarNode = super().represent_str(data)
+        if re.search("[\x85\u2028\u2029]", data):
+            node.style = '"'
+        return node
+
 
 _Representer.add_representer(float, _Representer.represent_float)
+_Representer.add_representer(str, _Representer.represent_str)
 
 
 def _yaml(resolver: type[VersionedResolver]) -> Any:
