@@ -30,6 +30,7 @@ TURNS = 5
 def policy_of(algo, env, hidden, activation):
     with tempfile.TemporaryDirectory() as folder:
         words = f"algo={algo} env={env} net.hidden={hidden} net.activation={activation} preset=none"
+        words += " algo.dueling=false" * (algo == "dqn")  # SB3's has no second stream
         brief = f"total_steps=1 compile=false eval.final_episodes=0 hydra.run.dir={folder}"
         return drlcli.train(*words.split(), *brief.split()).policy
 

@@ -10,7 +10,13 @@ from drlcli.jit.compiled import Compiled
 from drlcli.nets.model import Model, Noise
 
 _MOST_ROWS = 256
-"""A larger batch is taken in pieces. A smaller one is padded to a power of two."""
+"""A larger batch is taken in pieces. A smaller one is padded a little, so that few are built."""
+
+
+def _padded(count: int) -> int:
+    """To a power of two, or from 32 up to a multiple of an eighth of one."""
+    power = 1 << (count - 1).bit_length()
+    return power if power <= 32 else count + -count % (power // 8)
 
 
 class Acting:
@@ -44,7 +50,7 @@ class Acting:
     def _piece(self, count: int, like: Sequence[np.ndarray], masked: bool, noisy: bool) -> _Piece:
         # Convolutions are torch's in any case, and cost too much to be spent on padding.
         has_pictures = bool(self._model.spaces.observations.pictures)
-        rows = count if has_pictures else 1 << (count - 1).bit_length()
+        rows = count if has_pictures else _padded(count)
         key = rows, masked, noisy
         if key in self._pieces:
             return self._pieces[key]
